@@ -1,4 +1,5 @@
 PYTHON ?= python3
+BUILD = pyproject.toml hatch_build.py $(wildcard src/samewise/engine/c/*.[ch])
 
 .PHONY: demo test check torch
 
@@ -17,12 +18,12 @@ check: .venv/ready
 	.venv/bin/lint-imports --no-cache
 	.venv/bin/mkdocs build --strict --quiet
 
-.venv-demo/ready: pyproject.toml
+.venv-demo/ready: $(BUILD)
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/pip install --quiet -e .
 	touch $@
 
-.venv/ready: pyproject.toml
+.venv/ready: $(BUILD)
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --no-compile -e ".[dev]"
 	touch $@

@@ -106,6 +106,8 @@ def as_matrix(values: Any, name: str = "X") -> Floats:
 
 def check_finite(chunk: Floats, name: str, rows: Ints | range | None = None) -> None:
     """Refuse NaN and infinity, naming the first. `rows` says where the chunk's rows lie in the whole."""
+    if chunk.dtype == np.float32 and chunk.flags.c_contiguous and np.isfinite(np.vdot(chunk, chunk)):
+        return  # The quickest way to see them all.
     finite = np.isfinite(chunk)
     if not finite.all():
         row, column = np.unravel_index(finite.argmin(), chunk.shape)

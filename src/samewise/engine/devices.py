@@ -7,6 +7,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from samewise.data.arrays import Floats, Ints, working_dtype
+from samewise.engine import kernels
 from samewise.engine.resources import current, has_float64, memory_budget
 from samewise.engine.runner import spans
 from samewise.support.errors import warn
@@ -103,6 +104,9 @@ def sum_by(chunk: Array, groups: Ints, n_groups: int) -> Array:
         index = namespace(chunk).asarray(groups, device=chunk.device)
         # Unlike index_add_, this adds in a fixed order on a GPU, so runs repeat exactly.
         return chunk.new_zeros((n_groups, chunk.shape[1])).index_put_((index,), chunk, accumulate=True)
+    if kernels.can_read(chunk):
+        kernels.add_rows(sums := np.zeros((n_groups, chunk.shape[1]), chunk.dtype), groups, chunk)
+        return sums
     from scipy.sparse import csc_array
 
     rows = len(groups)

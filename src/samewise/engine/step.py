@@ -27,6 +27,10 @@ class Step:
         """One step that does the work of both, if there is one."""
         return None
 
+    def compiled_before(self, following: "tuple[Step, ...]") -> "tuple[Step, ...]":
+        """This step and those that follow it, with the first few replaced if one compiled loop does their work."""
+        return (self, *following)
+
     def stored_rows(self) -> int:
         """How many rows it holds that come from single identities, and so are personal data."""
         return 0
@@ -41,6 +45,11 @@ def fuse(steps: Iterable[Step]) -> tuple[Step, ...]:
         else:
             fused.append(step)
     return tuple(fused)
+
+
+def compiled(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+    """The same map for rows that the compiled loops can take. It is for running, and cannot be saved."""
+    return steps and steps[0].compiled_before(compiled(steps[1:]))
 
 
 def apply(steps: Iterable[Step], x: Array) -> Array:

@@ -2,17 +2,22 @@
 
 import shutil
 import tempfile
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import cycle, pairwise
 
 import numpy as np
 
-from samewise.data.arrays import Ints
+from samewise.data.arrays import Floats, Ints
 from samewise.data.rows import StoredRows
 from samewise.engine.resources import memory_budget
 from samewise.engine.runner import consecutive
 from samewise.engine.view import View
 from samewise.support.errors import SamewiseError, note
+
+Block = tuple[View, list[Ints]]
 
 
 def worth_sweeping(view: View, n_pairs: int) -> bool:
@@ -25,34 +30,49 @@ def worth_sweeping(view: View, n_pairs: int) -> bool:
     return False
 
 
-def sweep(view: View, kinds: Sequence[Ints]) -> Iterator[tuple[View, list[Ints]]]:
+def sweep(view: View, kinds: Sequence[Ints]) -> Iterator[Block]:
     """Yield a block of mapped rows at a time, with the pairs of each kind that it completes.
 
-    Pairs come as (earlier, later). The view is read once, in order. A pair's earlier row waits in a scratch file, in
-    the region of the block that holds its later row. The file has no name, so it goes however the process ends.
+    Pairs come as (earlier, later). The view is read once, in order. A pair's earlier row waits in a scratch file for the
+    block that holds its later row. One thread works on that file while the others map the next block and sum the last.
     """
-    row_bytes = view.width * view.dtype.itemsize
-    plan = _Plan.of(kinds, room=max(memory_budget() // 16 // row_bytes, 256))
-    space = np.empty((0, view.width), view.dtype)
-    try:
-        with tempfile.TemporaryFile() as scratch:
-            for ending, going in plan.blocks():
-                pairs, count = plan.pairs[ending], ending.stop - ending.start
-                needed = np.union1d(plan.pairs[going, 0], pairs[:, 1])
-                if len(space) < count + len(needed):  # Fresh pages are slow to touch, so the blocks share them.
-                    space = np.empty((max(count + len(needed), plan.room), view.width), view.dtype)
-                both = space[: count + len(needed)]
-                rows = view.subset(needed).fill(both[count:])
-                for slots in np.split(going, np.flatnonzero(np.diff(going) != 1) + 1) if len(going) else []:
-                    scratch.seek(int(slots[0]) * row_bytes)
-                    scratch.write(rows.take(np.searchsorted(needed, plan.pairs[slots, 0]), axis=0).data)
-                if count:
-                    scratch.seek(ending.start * row_bytes)
-                    scratch.readinto(both[:count].data)
-                    local = np.stack([np.arange(count), count + np.searchsorted(needed, pairs[:, 1])], axis=1)
-                    yield View(both), [local[plan.kinds[ending] == kind] for kind in range(len(kinds))]
-    except OSError as error:
-        raise SamewiseError(f"cannot use a scratch file: {error.strerror}; set TMPDIR to a larger disk") from error
+    plan = _Plan.of(kinds, room=max(memory_budget() // 24 // (view.width * view.dtype.itemsize), 256))
+    spaces = [np.empty((0, view.width), view.dtype)] * 2  # Fresh pages are slow to touch, so the blocks take turns.
+    scratch = view.buffer.scratch
+    scratch.restart()
+
+    def exchange(both: Floats, needed: Ints, ending: slice, going: Ints) -> Block:
+        """`both` is room for the rows that have waited, and then the `needed` rows."""
+        count = ending.stop - ending.start
+        leaving = count + np.searchsorted(needed, plan.pairs[going, 0])
+        try:
+            for start, stop in pairwise([*np.flatnonzero(np.diff(going, prepend=-2) != 1).tolist(), len(going)]):
+                scratch.write(int(going[start]) * both.strides[0], both.take(leaving[start:stop], axis=0).data)
+            if count:
+                scratch.read_next(both[:count].data)
+        except OSError as error:
+            raise SamewiseError(f"cannot use a scratch file: {error.strerror}; set TMPDIR to a larger disk") from error
+        local = np.stack([np.arange(count), count + np.searchsorted(needed, plan.pairs[ending, 1])], axis=1)
+        return View(both), [local[plan.kinds[ending] == kind] for kind in range(len(kinds))]
+
+    with ThreadPoolExecutor(1) as clerk:
+        waiting: deque[Future[Block]] = deque()
+        for turn, (ending, going) in zip(cycle((0, 1)), plan.blocks(), strict=False):
+            needed, count = _distinct(plan.pairs[going, 0], plan.pairs[ending, 1]), ending.stop - ending.start
+            if len(spaces[turn]) < count + len(needed):
+                spaces[turn] = np.empty((max(count + len(needed), plan.room), view.width), view.dtype)
+            both = spaces[turn][: count + len(needed)]
+            view.subset(needed).fill(both[count:])
+            waiting.append(clerk.submit(exchange, both, needed, ending, going))
+            if len(waiting) == 2:
+                yield waiting.popleft().result()
+        yield waiting.popleft().result()
+
+
+def _distinct(*rows: Ints) -> Ints:
+    """As `np.union1d`, which hashes, and takes ten times as long."""
+    ordered = np.sort(np.concatenate(rows))
+    return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import accumulate
 
 import numpy as np
 
 from samewise.data.arrays import Floats, Ints, check_finite, working_dtype
 from samewise.data.rows import Rows, StoredRows
+from samewise.engine import kernels
 from samewise.engine.devices import Array, cast_parameters, empty_like, kept, pieces, room_for, to_device, to_host
 from samewise.engine.resources import check_memory, current
 from samewise.engine.runner import CHUNK_VALUES, chunks, each_in_threads, in_threads
+from samewise.engine.scratch import Scratch
 from samewise.engine.sources import DaskRows, cluster_for
-from samewise.engine.step import Step, apply, fuse, width_after
+from samewise.engine.step import Step, apply, compiled, fuse, width_after
 from samewise.support.progress import track
 
 
@@ -25,6 +28,8 @@ class _Buffer:
     array: Array = None
     steps: tuple[Step, ...] | None = None
     device: str | None = None
+    scratch: Scratch = field(default_factory=Scratch)
+    """For sweeps, where the rows do not fit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,8 +61,14 @@ class View:
     def _fused(self) -> tuple[Step, ...]:
         casts = {} if self.casts is None or current().device else self.casts
         if self.dtype not in casts:
-            casts[self.dtype] = cast_parameters(fuse(self.steps), to_device(np.empty(0, self.dtype)))
+            steps = compiled(fuse(self.steps)) if self.suits_kernels() else fuse(self.steps)
+            casts[self.dtype] = cast_parameters(steps, to_device(np.empty(0, self.dtype)))
         return casts[self.dtype]
+
+    def suits_kernels(self) -> bool:
+        """Whether the compiled loops can take these rows, after any of the steps."""
+        widths = accumulate(self.steps, lambda width, step: step.width(width), initial=self.source.shape[1])
+        return current().device is None and kernels.can_take(self.dtype, max(widths))
 
     def read(self, rows: slice | Ints, out: Array = None) -> Array:
         """Mapped rows, in working precision on the working device. Never write to them.
@@ -79,7 +90,8 @@ class View:
         in_place = self.store is not None and isinstance(rows, slice)
         if out is None:
             out = self.store[rows] if in_place else empty_like(chunk, len(chunk), self.width)
-        for piece in pieces(len(chunk), chunk.shape[1]):
+        staged = any(isinstance(step, kernels.Stage) for step in self._fused)  # That keeps its own rows in cache.
+        for piece in [slice(None)] if staged else pieces(len(chunk), chunk.shape[1]):
             self._fused[-1].into(apply(self._fused[:-1], chunk[piece]), out[piece])
         if self.store is not None and not in_place:
             self.store[rows] = out

@@ -6,6 +6,7 @@ import numpy as np
 
 from samewise.data.arrays import OVERFLOW, Floats, Ints
 from samewise.engine.devices import Array, empty_like, like, namespace
+from samewise.engine.kernels import Stage
 from samewise.engine.runner import consecutive
 from samewise.engine.step import Step, apply, apply_in_graph, width_after
 from samewise.formats.onnx_graph import Value, side_by_side
@@ -71,6 +72,12 @@ class Select(Step):
             x.take(self.columns, axis=1, mode="wrap", out=out)
         else:
             super().into(x, out)
+
+    def compiled_before(self, following: tuple[Step, ...]) -> tuple[Step, ...]:
+        match following:
+            case (Grouped(matrices), SignedRoot(), *rest):
+                return (Stage(self.columns, matrices), *rest)
+        return super().compiled_before(following)
 
     def exported(self, x: Value) -> Value:
         return x.op("Gather", self.columns, axis=1)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain, islice
 from typing import Any, TypeVar
 
 import numpy as np
@@ -10,16 +11,18 @@ from numpy.typing import DTypeLike
 
 from samewise.data.arrays import Bools, Floats, Ints
 from samewise.data.rows import StoredRows
+from samewise.engine import kernels
 from samewise.engine.devices import empty_like, namespace, pieces, to_host
 from samewise.engine.resources import check_memory, current
 from samewise.engine.runner import chunks, in_threads, n_threads, on_cluster, spans
 from samewise.engine.sources import cluster_for
 from samewise.engine.sweep import sweep, worth_sweeping
 from samewise.engine.view import View
-from samewise.stats.scatter import Moments, PairSums, gram
+from samewise.stats.scatter import Moments, PairSums, checked, gram
 from samewise.support.options import option
 from samewise.support.progress import track
 
+T = TypeVar("T")
 R = TypeVar("R")
 
 CHUNKS_A_TASK = 8
@@ -27,6 +30,8 @@ CHUNKS_A_TASK = 8
 MANY_OPEN = 4_096
 GATHERED_ROWS = 96
 """Both ends of so many pairs stay in a core's own cache until they are subtracted."""
+PAIRS_IN_PLACE = (1_024, 12_000)
+"""The limits of a chunk for the compiled loop, which copies no rows."""
 
 
 def pair_sums(view: View, pairs: Ints, blocks: Sequence[slice]) -> PairSums:
@@ -50,11 +55,10 @@ def pair_sums_by_kind(view: View, kinds: Sequence[Ints], blocks: Sequence[slice]
     check_room(view, blocks)
     view, kinds = view.materialised(), [_in_order(pairs, len(view)) for pairs in kinds]
     if not worth_sweeping(view, sum(map(len, kinds))):
-        return [_sum_pairs(view, pairs, blocks) for pairs in kinds]
+        return _sum_kinds(view, kinds, blocks)
     totals = [PairSums((), 0)] * len(kinds)
     for rows, completed in track(sweep(view, kinds), "Sweeping"):
-        parts = (_sum_pairs(rows, pairs, blocks) for pairs in completed)
-        totals = [*map(PairSums.merge, zip(totals, parts, strict=True))]
+        totals = [*map(PairSums.merge, zip(totals, _sum_kinds(rows, completed, blocks), strict=True))]
     return totals
 
 
@@ -106,18 +110,32 @@ def _origin(view: View) -> Floats:
 
 
 def _sum_pairs(view: View, pairs: Ints, blocks: Sequence[slice]) -> PairSums:
+    return _sum_kinds(view, [pairs], blocks)[0]
+
+
+def _sum_kinds(view: View, kinds: Sequence[Ints], blocks: Sequence[slice]) -> list[PairSums]:
+    """The sums over each list of pairs. All their chunks share the threads."""
     at_hand = isinstance(view.source, np.ndarray) and not view.steps and current().device is None
+    in_place = at_hand and view.unchecked is None and kernels.can_read(view.source)
 
-    def of_chunk(part: slice) -> PairSums:
-        a, b = pairs[part].T
+    def cut(count: int) -> list[slice]:
+        return spans(count, int(np.clip((count + 1) // 2, *PAIRS_IN_PLACE))) if in_place else _cut(view, count, blocks)
+
+    def of_chunk(pairs: Ints) -> PairSums:
+        if in_place:
+            places = pairs if view.index is None else view.index[pairs]
+            return PairSums(checked(kernels.gram(view.source, blocks, places)), len(pairs))
         differences = None
-        for piece in spans(len(a), GATHERED_ROWS) if at_hand else pieces(len(a), view.width):
-            x, y = view.read(a[piece]), view.read(b[piece])
-            differences = empty_like(x, len(a), view.width) if differences is None else differences
+        for piece in spans(len(pairs), GATHERED_ROWS) if at_hand else pieces(len(pairs), view.width):
+            x, y = (view.read(ends) for ends in pairs[piece].T)
+            differences = empty_like(x, len(pairs), view.width) if differences is None else differences
             namespace(x).subtract(x, y, out=differences[piece])
-        return PairSums(gram(differences, blocks), len(a))
+        return PairSums(gram(differences, blocks), len(pairs))
 
-    return PairSums.merge(_locally(of_chunk, _cut(view, len(pairs), blocks), "Summing pairs"))
+    parts = [[pairs[part] for part in cut(len(pairs))] for pairs in kinds]
+    sums = _locally(of_chunk, [*chain(*parts)], "Summing pairs")
+    totals = [PairSums.merge(islice(sums, len(own))) for own in parts[:-1]]
+    return [*totals, PairSums.merge(sums)]
 
 
 def _sum_rows(
@@ -139,11 +157,12 @@ def _sum_rows(
 
 
 def _cut(view: View, count: int, blocks: Sequence[slice]) -> list[slice]:
-    """Narrow blocks have small totals to add up, so their chunks can be smaller and stay in cache."""
-    return chunks(count, max(view.width, view.source.shape[1]) * min(len(blocks), 4))
+    """Narrow blocks have small totals to add up, so for NumPy their chunks can be smaller and stay in cache."""
+    shrinking = 1 if view.suits_kernels() else min(len(blocks), 4)
+    return chunks(count, max(view.width, view.source.shape[1]) * shrinking)
 
 
-def _locally(work: Callable[[slice], R], parts: list[slice], description: str) -> Iterator[R]:
+def _locally(work: Callable[[T], R], parts: list[T], description: str) -> Iterator[R]:
     return track(in_threads(work, parts), description, len(parts))
 
 
@@ -165,7 +184,7 @@ def room_to_learn(width: int) -> int:
 
 def check_room(view: View, blocks: Sequence[slice], n_open: int = 0) -> None:
     """Refuse a pass whose totals would not fit."""
-    totals = sum(room_to_learn(len(range(view.width)[block])) for block in blocks)
+    totals = sum(room_to_learn(len(np.arange(view.width)[block])) for block in blocks)
     check_memory(totals, f"learning from {view.width:,} columns", f"reduce them with {option('pca')}")
     open_sums = n_open * view.width * 8 * 1.5
     check_memory(open_sums, f"tracking {n_open:,} identities whose rows lie apart", "store each one's rows together")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from samewise.data.arrays import OVERFLOW, Bools, Floats, Ints
+from samewise.engine import kernels
 from samewise.engine.devices import Array, like, sum_by, to_host
 from samewise.engine.runner import spans
 from samewise.model.steps import Affine
@@ -71,6 +72,10 @@ class Moments:
         """The moments of (n, d) rows. `identities` and `is_open` have a value for each row."""
         z = x - like(origin, x) if origin.any() else x
         present, first_row, local, counts = np.unique(identities, True, True, True)
+        if 2 * len(present) > len(z) and is_open.all() and kernels.can_read(z):
+            # Adding up first would save little, so each row goes to `merge` as a sum of its own.
+            kernels.add_rows(first := np.zeros((1, z.shape[1])), np.zeros_like(identities), z)
+            return Moments(origin, len(z), first[0], gram(z, blocks), (), 0, identities, np.ones_like(identities), z)
         sums, opened = sum_by(z, local, len(present)), is_open[first_row]
         closed = sums[np.flatnonzero(~opened)] * like(counts[~opened, None] ** -0.5, x)
         second, explained = gram(z, blocks), gram(closed, blocks) if len(closed) else ()
@@ -91,9 +96,8 @@ class Moments:
                 tables = open_identities, np.zeros(size, np.int64), np.zeros((size, width), dtype)
                 total = Moments(part.origin, 0, np.zeros(width), (), (), 0, *tables)
             places = np.searchsorted(open_identities, part.open_identities)
-            total.open_counts[places] += part.open_counts
-            for piece in spans(len(places), 128):  # The copy that this makes then stays in cache.
-                total.open_sums[places[piece]] += part.open_sums[piece]
+            np.add.at(total.open_counts, places, part.open_counts)
+            _add_rows(total.open_sums, places, part.open_sums)
             total = replace(
                 total,
                 count=total.count + part.count,
@@ -158,9 +162,14 @@ class Moments:
 
 
 def gram(x: Array, blocks: Sequence[slice]) -> Blocks:
-    """x' x within each block of columns. NumPy sees the symmetry, and does half the work."""
+    """x' x within each block of columns. NumPy too sees the symmetry, and does half the work."""
+    if kernels.can_read(x):
+        return checked(kernels.gram(x, blocks))
     with np.errstate(over="ignore", invalid="ignore"):
-        products = tuple(to_host(x[:, block].T @ x[:, block]) for block in blocks)
+        return checked(tuple(to_host(z.T @ z) for z in (x[:, block] for block in blocks)))
+
+
+def checked(products: Blocks) -> Blocks:
     if not all(np.isfinite(product.diagonal()).all() for product in products):
         raise SamewiseError(OVERFLOW)
     return products
@@ -168,6 +177,15 @@ def gram(x: Array, blocks: Sequence[slice]) -> Blocks:
 
 def noise_level(dtype: np.dtype) -> float:
     return 3e-7 if dtype == np.float32 else 1e-13
+
+
+def _add_rows(sums: Floats, places: Ints, rows: Floats) -> None:
+    """A place may repeat only if the compiled loop can read the rows."""
+    if kernels.can_read(rows):
+        kernels.add_rows(sums, places, rows)
+        return
+    for piece in spans(len(places), 128):  # The copy that this makes then stays in cache.
+        sums[places[piece]] += rows[piece]
 
 
 def _add(total: Blocks, part: Blocks) -> Blocks:

@@ -15,7 +15,7 @@ from samewise.data.sampling import count_same, same_pairs, sample_pairs
 from samewise.engine.devices import kept, room_for, to_host
 from samewise.engine.step import Step
 from samewise.engine.view import View
-from samewise.model.steps import Affine
+from samewise.model.steps import Affine, Select
 from samewise.stats.passes import pair_sums, pair_sums_by_kind, row_moments
 from samewise.stats.scatter import Blocks, Moments, PairScatter, noise_level
 from samewise.support.errors import SamewiseError
@@ -202,6 +202,10 @@ class TrainingSet:
 
     def scatters(self, blocks: Sequence[slice]) -> list[PairScatter]:
         """S and D within each block of columns, from one pass that skips the products between blocks."""
+        if self.view.steps and isinstance(last := self.view.steps[-1], Select) and self.view.suits_kernels():
+            # The compiled loop picks a block's columns as it reads a row, so no shuffled copy is needed.
+            unshuffled = replace(self, view=replace(self.view, steps=self.view.steps[:-1]))
+            return unshuffled.scatters([last.columns[block] for block in blocks])
         if self.same is None:
             moments = row_moments(self.view, self.given_identities, blocks).closed(blocks)
             same = [2 * within for within in moments.within()] if self.sessions is None else [*self._over(True, blocks)]

@@ -1,0 +1,27 @@
+"""Compile the loops in src/samewise/engine/c, if this machine can. Samewise works without them, more slowly."""
+
+import os
+import shlex
+import subprocess
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+SOURCE, LIBRARY = "src/samewise/engine/c/kernels.c", "src/samewise/engine/c/kernels.so"
+FLAGS = ["-O3", "-ffp-contract=fast", "-shared", "-fPIC"]
+
+
+class CompileKernels(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if sysconfig.get_platform() != "linux-x86_64":
+            return
+        compiler = shlex.split(os.environ.get("CC") or "cc")
+        try:
+            subprocess.run([*compiler, *FLAGS, SOURCE, "-o", LIBRARY], cwd=self.root, check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            self.app.display_warning(f"Samewise's loops were not compiled, so NumPy will do their work: {error}")
+            Path(self.root, LIBRARY).unlink(missing_ok=True)
+        else:
+            build_data.update(artifacts=[LIBRARY], pure_python=False, tag="py3-none-linux_x86_64")

@@ -1,0 +1,131 @@
+"""The compiled loops in `c/`. Installing builds them where it can; elsewhere NumPy does the same work.
+
+They trust their arguments, so every row number, column and shape is checked here.
+"""
+
+import ctypes
+from collections.abc import Sequence
+from ctypes import c_int64, c_void_p
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from samewise.data.arrays import Floats, Ints
+from samewise.engine.runner import consecutive
+from samewise.engine.step import Step
+
+WIDEST = 1_024
+"""Beyond so many columns the loops outgrow a core's own cache, and BLAS is quicker."""
+
+
+@cache
+def _library() -> Any:
+    try:
+        return ctypes.CDLL(str(Path(__file__).with_name("c") / "kernels.so"))
+    except OSError:
+        return None
+
+
+@cache
+def lanes() -> int:
+    """How many values the loops work on at once: 16 with AVX-512, 8 with AVX2, and 0 if they cannot run here."""
+    return 0 if _library() is None else _library().lanes()
+
+
+def can_take(dtype: Any, width: int) -> bool:
+    return dtype == np.float32 and 0 < width <= WIDEST and lanes() > 0
+
+
+def can_read(x: Any) -> bool:
+    """Whether the loops can work on this array where it lies."""
+    return isinstance(x, np.ndarray) and can_take(x.dtype, x.shape[1]) and x.strides[1] == 4 and x.flags.aligned
+
+
+def gram(x: Floats, blocks: Sequence[slice | Ints], pairs: Ints | None = None) -> tuple[Floats, ...]:
+    """z' z within each block of columns. z is x or, given (n, 2) row numbers, the differences of those rows."""
+    columns = [np.arange(x.shape[1])[block] for block in blocks]
+    sizes = [*map(len, columns)]
+    out = np.empty(sum(size**2 for size in sizes), np.float32)
+    _call("gram", _Rows(_readable(x), pairs), _Blocks(np.concatenate(columns), sizes, x.shape[1]), out.ctypes)
+    parts = consecutive(size**2 for size in sizes)
+    return tuple(out[part].reshape(size, size) for part, size in zip(parts, sizes, strict=True))
+
+
+def add_rows(sums: Floats, places: Ints, x: Floats) -> None:
+    """sums[places[i]] += x[i], for each i in turn. The sums are C-ordered, in float32 or float64."""
+    if (len(places), sums.shape[1]) != x.shape or sums.dtype not in (np.float32, np.float64) or not sums.flags.carray:
+        raise ValueError(f"cannot add {x.shape} values to these {sums.shape} sums")
+    _call("add", _Rows(_readable(x)), _Rows(sums, places[:, None]), int(sums.dtype == np.float64))
+
+
+@dataclass(frozen=True, eq=False)
+class Stage(Step):
+    """`Select`, `Grouped` and `SignedRoot` in one pass over float32 rows. It is never saved."""
+
+    columns: Ints
+    matrices: tuple[Floats, ...]
+
+    def __call__(self, x: Floats) -> Floats:
+        out = np.empty((len(x), self.width(x.shape[1])), np.float32)
+        self.into(x, out)
+        return out
+
+    def into(self, x: Floats, out: Floats) -> None:
+        sizes, widths = self._shapes
+        if out.shape != (len(x), widths.sum()) or not (can_read(out) and out.flags.writeable):
+            raise ValueError(f"cannot write {len(x)} rows of width {widths.sum()} to this {out.shape} array")
+        blocks = _Blocks(self.columns, sizes, x.shape[1])
+        _call("stage", _Rows(_readable(x)), blocks, widths.ctypes, self._weights.ctypes, _Rows(out))
+
+    def width(self, width_in: int) -> int:
+        return int(self._shapes[1].sum())
+
+    @cached_property
+    def _shapes(self) -> Ints:
+        return np.array([*zip(*(matrix.shape for matrix in self.matrices), strict=True)], np.int64)
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return np.concatenate([matrix.ravel() for matrix in self.matrices], dtype=np.float32)
+
+
+class _Rows(ctypes.Structure):
+    _fields_ = (
+        *(("data", c_void_p), ("stride", c_int64), ("width", c_int64)),
+        *(("places", c_void_p), ("count", c_int64), ("ends", c_int64)),
+    )
+
+    def __init__(self, x: Floats, places: Ints | None = None) -> None:
+        places = np.arange(len(x), dtype=np.int64)[:, None] if places is None else _below(places, len(x))
+        self.held = x, places
+        super().__init__(x.ctypes.data, x.strides[0], x.shape[1], places.ctypes.data, *places.shape)
+
+
+class _Blocks(ctypes.Structure):
+    _fields_ = (("columns", c_void_p), ("sizes", c_void_p), ("count", c_int64))
+
+    def __init__(self, columns: Ints, sizes: Ints | list[int], width: int) -> None:
+        if len(columns) != sum(sizes):
+            raise ValueError(f"blocks of {sum(sizes)} columns cannot take {len(columns)}")
+        self.held = _below(columns, width), np.array(sizes, np.int64)
+        super().__init__(*(array.ctypes.data for array in self.held), len(sizes))
+
+
+def _readable(x: Floats) -> Floats:
+    return x if can_read(x) else np.array(x, np.float32, order="C")
+
+
+def _below(numbers: Ints, limit: int) -> Ints:
+    if numbers.size and not 0 <= numbers.min() <= numbers.max() < limit:
+        raise IndexError(f"a row or column is not among the {limit} that there are")
+    return np.ascontiguousarray(numbers, np.int64)
+
+
+def _call(name: str, *arguments: Any) -> None:
+    """ctypes lets other threads run meanwhile."""
+    pointers = (ctypes.byref(value) if isinstance(value, ctypes.Structure) else value for value in arguments)
+    if not getattr(_library(), f"{name}_{lanes()}")(*pointers):
+        raise MemoryError
