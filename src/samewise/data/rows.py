@@ -12,6 +12,8 @@ import numpy as np
 from samewise.data.arrays import Floats, Ints
 from samewise.support.errors import SamewiseError
 
+WINDOW_BYTES = 500_000
+
 
 class StoredRows(ABC):
     """A matrix on disk. It pickles as paths, so a worker on another machine can read it for itself."""
@@ -28,6 +30,10 @@ class StoredRows(ABC):
     def fill(self, start: int, out: Floats) -> None:
         """Put consecutive rows in a C-ordered array of their type."""
         out[:] = self[start : start + len(out)]
+
+    def read(self, rows: slice | Ints, room: Floats) -> Floats:
+        """`self[rows]`, which is put in `room` if that saves a copy."""
+        return self[rows]
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -56,24 +62,54 @@ class FileRows(StoredRows):
         self.path, self.offset, self.shape, self.dtype = path.resolve(), offset, shape, dtype
 
     def _read(self, rows: Ints) -> Floats:
-        if len(rows) < rows[-1] - rows[0] + 1 <= 4 * len(rows):  # Reading across small gaps is quicker than seeking.
-            return self._read(np.arange(rows[0], rows[-1] + 1)).take(rows - rows[0], axis=0)
         return self._read_into(rows, np.empty((len(rows), self.shape[1]), self.dtype))
 
-    def fill(self, start: int, out: Floats) -> None:
-        self._read_into(np.arange(start, start + len(out)), out)
+    def read(self, rows: slice | Ints, room: Floats) -> Floats:
+        rows = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+        fits = room.shape == (len(rows), self.shape[1]) and room.dtype == self.dtype and room.flags.c_contiguous
+        return self._read_into(rows, room) if fits and len(rows) and (np.diff(rows) > 0).all() else self[rows]
 
     def _read_into(self, rows: Ints, out: Floats) -> Floats:
-        size = out.strides[0]
-        target = out.reshape(-1).view(np.uint8).data
-        starts = np.flatnonzero(np.diff(rows, prepend=-2) != 1)
-        runs = pairwise([*starts.tolist(), len(rows)])
-        with BufferedReader(FileIO(self.path), size) as file:
-            for row, (start, stop) in zip(rows[starts].tolist(), runs, strict=True):
-                file.seek(self.offset + row * size)
-                if file.readinto(target[start * size : stop * size]) != (stop - start) * size:
-                    raise SamewiseError(f"{self.path}: the file ends early; it is truncated or being written")
+        with self._opened() as file:
+            if len(rows) < rows[-1] - rows[0] + 1 <= 4 * len(rows):
+                self._read_across_gaps(file, rows, out)
+            else:
+                for run in runs(rows):
+                    self._read_run(file, rows[run.start], out[run])
         return out
+
+    def fill(self, start: int, out: Floats) -> None:
+        with self._opened() as file:
+            self._read_run(file, start, out)
+
+    def _read_across_gaps(self, file: BufferedReader, rows: Ints, out: Floats) -> None:
+        """That is quicker than seeking, where they are small. The rows are picked from a window that stays in cache."""
+        window = np.empty((WINDOW_BYTES // self._row_bytes + 1, self.shape[1]), self.dtype)
+        done = 0
+        while done < len(rows):
+            stop = int(np.searchsorted(rows, rows[done] + len(window)))
+            wanted = rows[done:stop] - rows[done]
+            self._read_run(file, rows[done], window[: wanted[-1] + 1])
+            window.take(wanted, axis=0, mode="clip", out=out[done:stop])  # The default mode writes through a copy.
+            done = stop
+
+    def _read_run(self, file: BufferedReader, start: int, out: Floats) -> None:
+        file.seek(self.offset + int(start) * self._row_bytes)
+        if file.readinto(out.reshape(-1).view(np.uint8).data) != out.nbytes:
+            raise SamewiseError(f"{self.path}: the file ends early; it is truncated or being written")
+
+    def _opened(self) -> BufferedReader:
+        return BufferedReader(FileIO(self.path), self._row_bytes)
+
+    @property
+    def _row_bytes(self) -> int:
+        return self.shape[1] * self.dtype.itemsize
+
+
+def runs(numbers: Ints) -> list[slice]:
+    """Cut a list of numbers from 0 wherever one is not the last plus one."""
+    starts = np.flatnonzero(np.diff(numbers, prepend=-2) != 1).tolist()
+    return [slice(*ends) for ends in pairwise([*starts, len(numbers)])]
 
 
 class StackedRows(StoredRows):

@@ -1,53 +1,74 @@
-"""A scratch file for bytes that are written in any order and read once, in order."""
+"""Room on disk for arrays that are written once and read once, by several threads."""
 
 import tempfile
-import weakref
+from collections import Counter
 from collections.abc import Iterator
-from functools import cached_property
-from typing import IO
+from contextlib import suppress
+from threading import Lock
+from typing import Any
+
+from samewise.data.arrays import Floats
+from samewise.support.errors import SamewiseError
 
 PAGE = 2**21
+"""Bytes."""
+N_FILES = 8
+"""A file takes one thread at a time, so the pages are dealt out to several."""
 
 
 class Scratch:
-    """Pages that have been read are used again, so the file holds only what is waiting.
+    """Arrays are put at positions, counted in bytes, as in one long file.
 
-    Overwriting is also several times quicker than growing a file, so passes share one. It is opened when first
-    needed, and has no name, so it goes however the process ends.
+    A page that has been read whole is used again, so the disk holds little more than what is waiting. The files have
+    no names, so they go however the process ends.
     """
 
     def __init__(self) -> None:
-        self.restart()
+        self._files: dict[int, Any] = {}
+        self._file_locks, self._table_lock = [Lock() for _ in range(N_FILES)], Lock()
+        self.clear()
 
-    def restart(self) -> None:
-        """Forget what is waiting, and read from position 0 again."""
+    def clear(self) -> None:
         self._places: dict[int, int] = {}
         self._free: list[int] = []
-        self._n_read = 0
+        self._bytes_read = Counter[int]()
 
-    def write(self, position: int, data: memoryview) -> None:
-        for part in self._seeking(position, data):
-            self._file.write(part)
+    def write(self, position: int, array: Floats) -> None:
+        for page, offset, part in _by_page(position, array):
+            with self._table_lock:
+                if page not in self._places:
+                    self._places[page] = self._free.pop() if self._free else len(self._places)
+            self._transfer("write", page, offset, part)
 
-    def read_next(self, out: memoryview) -> None:
-        for part in self._seeking(self._n_read, out):
-            self._file.readinto(part)  # type: ignore[attr-defined]
-        start, self._n_read = self._n_read, self._n_read + out.nbytes
-        self._free += [self._places.pop(page) for page in range(start // PAGE, self._n_read // PAGE)]
+    def read(self, position: int, out: Floats) -> None:
+        for page, offset, part in _by_page(position, out):
+            self._transfer("readinto", page, offset, part)
+            with self._table_lock:
+                self._bytes_read[page] += len(part)
+                if self._bytes_read[page] == PAGE:
+                    self._free.append(self._places.pop(page))
 
-    def _seeking(self, position: int, data: memoryview) -> Iterator[memoryview]:
-        """Each page's part of the data, with the file at its place."""
-        data = data.cast("B")
-        while data:
-            page, offset = divmod(position, PAGE)
-            if page not in self._places:
-                self._places[page] = self._free.pop() if self._free else len(self._places)
-            self._file.seek(self._places[page] * PAGE + offset)
-            yield data[: PAGE - offset]
-            position, data = position + PAGE - offset, data[PAGE - offset :]
+    def close(self) -> None:
+        for file in self._files.values():
+            with suppress(OSError):  # A full disk refuses the last bytes again, and nobody will read them.
+                file.close()
 
-    @cached_property
-    def _file(self) -> IO[bytes]:
-        file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, file.close)
-        return file
+    def _transfer(self, method: str, page: int, offset: int, part: memoryview) -> None:
+        depth, number = divmod(self._places[page], N_FILES)
+        try:
+            with self._file_locks[number]:
+                if number not in self._files:
+                    self._files[number] = tempfile.TemporaryFile()  # noqa: SIM115
+                self._files[number].seek(depth * PAGE + offset)
+                getattr(self._files[number], method)(part)
+        except OSError as error:
+            raise SamewiseError(f"cannot use a scratch file: {error.strerror}; set TMPDIR to a larger disk") from error
+
+
+def _by_page(position: int, array: Floats) -> Iterator[tuple[int, int, memoryview]]:
+    """Each page that a C-ordered array lies on, with where on it, and which of its bytes."""
+    data = array.reshape(-1).view("u1").data
+    while data:
+        page, offset = divmod(position, PAGE)
+        yield page, offset, data[: PAGE - offset]
+        position, data = position + PAGE - offset, data[PAGE - offset :]

@@ -2,105 +2,131 @@
 
 import shutil
 import tempfile
-from collections import deque
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
-from itertools import cycle, pairwise
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
+from typing import TypeVar
 
 import numpy as np
 
 from samewise.data.arrays import Floats, Ints
-from samewise.data.rows import StoredRows
+from samewise.data.rows import StoredRows, runs
 from samewise.engine.resources import memory_budget
-from samewise.engine.runner import consecutive
+from samewise.engine.runner import in_threads
+from samewise.engine.scratch import Scratch
+from samewise.engine.sweep_plan import Plan
 from samewise.engine.view import View
-from samewise.support.errors import SamewiseError, note
+from samewise.support.errors import note
+from samewise.support.progress import track
 
-Block = tuple[View, list[Ints]]
+R = TypeVar("R")
+
+BLOCKS_A_BUDGET, MOST_AT_ONCE = 24, 8
+"""So the blocks in hand take up to a third of the budget."""
 
 
-def worth_sweeping(view: View, n_pairs: int) -> bool:
+def worth_sweeping(view: View, kinds: Sequence[Ints]) -> bool:
     """Whether the pairs name enough of some rows on disk to read those in order, and there is scratch room."""
+    n_pairs = sum(map(len, kinds))
     if not isinstance(view.source, StoredRows) or 16 * n_pairs < len(view.source):
         return False
+    if any(setup.serves(view, kinds) for setup in _shared.get() or ()):  # Its files have taken their room already.
+        return True
     if n_pairs * view.width * view.dtype.itemsize < shutil.disk_usage(tempfile.gettempdir()).free // 2:
         return True
     note("There is no room for a scratch file in TMPDIR, so rows are read one at a time, which is slow.")
     return False
 
 
-def sweep(view: View, kinds: Sequence[Ints]) -> Iterator[Block]:
-    """Yield a block of mapped rows at a time, with the pairs of each kind that it completes.
+def sweep(view: View, kinds: Sequence[Ints], work: Callable[[View, list[Ints]], R]) -> Iterator[R]:
+    """Yield the `work` on each block of mapped rows, which is given the pairs of each kind that the block completes.
 
-    Pairs come as (earlier, later). The view is read once, in order. A pair's earlier row waits in a scratch file for the
-    block that holds its later row. One thread works on that file while the others map the next block and sum the last.
+    Pairs come as (earlier, later). The view is read once, in order. A pair's earlier row waits in a scratch file for
+    the block that holds its later row. Blocks are worked on side by side, and wait only for those before to write.
     """
-    plan = _Plan.of(kinds, room=max(memory_budget() // 24 // (view.width * view.dtype.itemsize), 256))
-    spaces = [np.empty((0, view.width), view.dtype)] * 2  # Fresh pages are slow to touch, so the blocks take turns.
-    scratch = view.buffer.scratch
-    scratch.restart()
 
-    def exchange(both: Floats, needed: Ints, ending: slice, going: Ints) -> Block:
-        """`both` is room for the rows that have waited, and then the `needed` rows."""
-        count = ending.stop - ending.start
-        leaving = count + np.searchsorted(needed, plan.pairs[going, 0])
-        try:
-            for start, stop in pairwise([*np.flatnonzero(np.diff(going, prepend=-2) != 1).tolist(), len(going)]):
-                scratch.write(int(going[start]) * both.strides[0], both.take(leaving[start:stop], axis=0).data)
-            if count:
-                scratch.read_next(both[:count].data)
-        except OSError as error:
-            raise SamewiseError(f"cannot use a scratch file: {error.strerror}; set TMPDIR to a larger disk") from error
-        local = np.stack([np.arange(count), count + np.searchsorted(needed, plan.pairs[ending, 1])], axis=1)
-        return View(both), [local[plan.kinds[ending] == kind] for kind in range(len(kinds))]
+    def visit(number: int) -> R:
+        with _after_those_before(written, number):
+            block = plan.block(number)
+            whole = setup.take_space(block.size)
+            space = whole[: block.size * view.width].reshape(block.size, view.width)
+            view.subset(block.rows).fill(space[block.n_arriving :])
+            for run in runs(block.slots):
+                scratch.write(int(block.slots[run.start]) * row_bytes, space.take(block.leaving[run], axis=0))
+        scratch.read(plan.arriving[number].start * row_bytes, space[: block.n_arriving])
+        result = work(View(space), block.completed)
+        setup.spaces.append(whole)
+        return result
 
-    with ThreadPoolExecutor(1) as clerk:
-        waiting: deque[Future[Block]] = deque()
-        for turn, (ending, going) in zip(cycle((0, 1)), plan.blocks(), strict=False):
-            needed, count = _distinct(plan.pairs[going, 0], plan.pairs[ending, 1]), ending.stop - ending.start
-            if len(spaces[turn]) < count + len(needed):
-                spaces[turn] = np.empty((max(count + len(needed), plan.room), view.width), view.dtype)
-            both = spaces[turn][: count + len(needed)]
-            view.subset(needed).fill(both[count:])
-            waiting.append(clerk.submit(exchange, both, needed, ending, going))
-            if len(waiting) == 2:
-                yield waiting.popleft().result()
-        yield waiting.popleft().result()
+    with _setup_for(view, kinds) as setup:
+        plan, scratch, row_bytes = setup.plan, setup.scratch, view.width * view.dtype.itemsize
+        written: list[Future[None]] = [Future() for _ in range(len(plan))]
+        scratch.clear()
+        yield from track(in_threads(visit, range(len(plan)), MOST_AT_ONCE), "Sweeping", len(plan))
 
 
-def _distinct(*rows: Ints) -> Ints:
-    """As `np.union1d`, which hashes, and takes ten times as long."""
-    ordered = np.sort(np.concatenate(rows))
-    return ordered[np.diff(ordered, prepend=-1) > 0]
+@contextmanager
+def sharing_sweeps() -> Iterator[None]:
+    """Within this, sweeps of the same pairs, one after another, share their plan, their memory and their file.
+
+    Fresh pages cost several times as much as used ones, in memory and in a file alike.
+    """
+    token = _shared.set(setups := [])
+    try:
+        yield
+    finally:
+        _shared.reset(token)
+        for setup in setups:
+            setup.scratch.close()
 
 
-@dataclass(frozen=True, eq=False)
-class _Plan:
-    """The pairs in the order of their slots in the scratch file: by their later row's block, then their earlier's."""
+class _Setup:
+    """All that a sweep needs besides the rows. It also serves for narrower ones."""
 
-    pairs: Ints
-    kinds: Ints
-    first_blocks: Ints
-    last_blocks: Ints
-    room: int
+    def __init__(self, view: View, kinds: Sequence[Ints]) -> None:
+        self.kinds, self.width, self.dtype = kinds, view.width, view.dtype
+        self.room = max(memory_budget() // BLOCKS_A_BUDGET // (view.width * view.dtype.itemsize), 256)
+        self.plan, self.scratch = Plan.of(kinds, self.room), Scratch()
+        self.spaces: list[Floats] = []
 
-    @staticmethod
-    def of(kinds: Sequence[Ints], room: int) -> "_Plan":
-        pairs = np.concatenate(kinds)
-        # Blocks hold equally many pair ends, so that rows named by many pairs cannot overfill one.
-        starts = np.unique(np.sort(pairs, axis=None)[::room])
-        small = np.min_scalar_type(len(starts))
-        first, last = ((np.searchsorted(starts, ends, side="right") - 1).astype(small) for ends in pairs.T)
-        order = np.lexsort((first, last))
-        kind = np.repeat(np.arange(len(kinds), dtype=np.uint8), [*map(len, kinds)])
-        return _Plan(pairs[order], kind[order], first[order], last[order], room)
+    def serves(self, view: View, kinds: Sequence[Ints]) -> bool:
+        alike = len(kinds) == len(self.kinds) and all(map(np.array_equal, kinds, self.kinds))
+        return alike and view.width <= self.width and view.dtype == self.dtype
 
-    def blocks(self) -> Iterator[tuple[slice, Ints]]:
-        """For each block, the slots of the pairs that end in it, and of those that start in it."""
-        leaving, n_blocks = np.argsort(self.first_blocks, kind="stable"), int(self.last_blocks[-1]) + 1
-        arrivals, departures = (
-            consecutive(np.bincount(blocks, minlength=n_blocks).tolist())
-            for blocks in (self.last_blocks, self.first_blocks)
-        )
-        return ((ending, leaving[going]) for ending, going in zip(arrivals, departures, strict=True))
+    def take_space(self, n_rows: int) -> Floats:
+        """Flat room for so many rows: a spare one, if that is large enough."""
+        with suppress(IndexError):
+            if len(space := self.spaces.pop()) >= n_rows * self.width:
+                return space
+        return np.empty(max(n_rows, self.room) * self.width, self.dtype)
+
+
+_shared: ContextVar[list[_Setup] | None] = ContextVar("sweeps", default=None)
+
+
+@contextmanager
+def _setup_for(view: View, kinds: Sequence[Ints]) -> Iterator[_Setup]:
+    if (setups := _shared.get()) is None:
+        setup = _Setup(view, kinds)
+        with closing(setup.scratch):
+            yield setup
+        return
+    if setups and not setups[0].serves(view, kinds):
+        setups.pop().scratch.close()
+    if not setups:
+        setups.append(_Setup(view, kinds))
+    yield setups[0]
+
+
+@contextmanager
+def _after_those_before(ended: list["Future[None]"], number: int) -> Iterator[None]:
+    """Task `number` leaves this only once all those before it have. If one has failed, those after it fail too."""
+    try:
+        yield
+        if number:
+            ended[number - 1].result()
+    except BaseException as error:
+        ended[number].set_exception(error)
+        raise
+    ended[number].set_result(None)

@@ -15,9 +15,8 @@ from samewise.engine import kernels
 from samewise.engine.devices import Array, cast_parameters, empty_like, kept, pieces, room_for, to_device, to_host
 from samewise.engine.resources import check_memory, current
 from samewise.engine.runner import CHUNK_VALUES, chunks, each_in_threads, in_threads
-from samewise.engine.scratch import Scratch
 from samewise.engine.sources import DaskRows, cluster_for
-from samewise.engine.step import Step, apply, compiled, fuse, width_after
+from samewise.engine.step import Step, compiled, fuse, width_after
 from samewise.support.progress import track
 
 
@@ -28,8 +27,6 @@ class _Buffer:
     array: Array = None
     steps: tuple[Step, ...] | None = None
     device: str | None = None
-    scratch: Scratch = field(default_factory=Scratch)
-    """For sweeps, where the rows do not fit."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,29 +70,33 @@ class View:
     def read(self, rows: slice | Ints, out: Array = None) -> Array:
         """Mapped rows, in working precision on the working device. Never write to them.
 
-        If there are steps and an `out`, that is where the rows are put.
+        If there are steps and an `out`, that is where the rows are put. With no steps, they may be.
         """
-        places = rows if self.index is None else self.index[rows]
-        if isinstance(self.source, np.ndarray) and self.source.flags.c_contiguous and not isinstance(places, slice):
-            chunk = self.source.take(places, axis=0)  # A fifth quicker, but it would first copy a source with gaps.
-        else:
-            chunk = self.source[places]
-        if self.unchecked is not None:
-            check_finite(chunk, "the vectors", self.unchecked[places])
-        elif isinstance(self.source, StoredRows):
-            check_finite(chunk, "the vectors", range(len(self.source))[places] if isinstance(places, slice) else places)
-        chunk = to_device(chunk)
+        to_store = self.store is not None and isinstance(rows, slice)
+        out = self.store[rows] if to_store else out
+        chunk = to_device(self._unmapped(rows if self.index is None else self.index[rows], out))
         if not self.steps:
             return chunk
-        in_place = self.store is not None and isinstance(rows, slice)
-        if out is None:
-            out = self.store[rows] if in_place else empty_like(chunk, len(chunk), self.width)
-        staged = any(isinstance(step, kernels.Stage) for step in self._fused)  # That keeps its own rows in cache.
-        for piece in [slice(None)] if staged else pieces(len(chunk), chunk.shape[1]):
-            self._fused[-1].into(apply(self._fused[:-1], chunk[piece]), out[piece])
-        if self.store is not None and not in_place:
+        out = empty_like(chunk, len(chunk), self.width) if out is None else out
+        _map_into(self._fused, chunk, out)
+        if self.store is not None and not to_store:
             self.store[rows] = out
         return out
+
+    def _unmapped(self, places: slice | Ints, room: Array) -> Array:
+        """Checked rows of the source. Stored ones are read into `room` if it suits, as fresh pages are slow."""
+        source = self.source
+        if isinstance(source, StoredRows):
+            chunk = source.read(places, room) if isinstance(room, np.ndarray) else source[places]
+            check_finite(chunk, "the vectors", range(len(source))[places] if isinstance(places, slice) else places)
+            return chunk
+        if isinstance(source, np.ndarray) and source.flags.c_contiguous and not isinstance(places, slice):
+            chunk = source.take(places, axis=0)  # A fifth quicker, but it would first copy a source with gaps.
+        else:
+            chunk = source[places]
+        if self.unchecked is not None:
+            check_finite(chunk, "the vectors", self.unchecked[places])
+        return chunk
 
     def sample(self) -> Array:
         """A few evenly spaced mapped rows."""
@@ -113,10 +114,9 @@ class View:
         reader = self.resumed()
 
         def put(part: slice) -> None:
-            if reader.steps and current().device is None:
-                reader.read(part, out[part])
-            else:
-                out[part] = to_host(reader.read(part))
+            target = out[part]
+            if (rows := reader.read(part, target if current().device is None else None)) is not target:
+                target[:] = to_host(rows)
 
         each_in_threads(put, chunks(len(self), max(self.width, reader.source.shape[1])))
         return out
@@ -176,3 +176,17 @@ class View:
     def _buffer_fits(self) -> bool:
         array = self.buffer.array
         return array is not None and array.shape[1] >= self.width and self.buffer.device == current().device
+
+
+def _map_into(steps: tuple[Step, ...], chunk: Array, out: Array) -> None:
+    """NumPy's steps take a piece at a time. A compiled stage keeps its own rows in cache, and can work in place."""
+    staged = any(isinstance(step, kernels.Stage) for step in steps)
+    for piece in [slice(None)] if staged else pieces(len(chunk), chunk.shape[1]):
+        x, target = chunk[piece], out[piece]
+        for step in steps[:-1]:
+            if isinstance(step, kernels.Stage) and step.width(x.shape[1]) == out.shape[1]:
+                step.into(x, target)
+                x = target
+            else:
+                x = step(x)
+        steps[-1].into(x, target)

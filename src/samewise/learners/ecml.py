@@ -10,6 +10,7 @@ from samewise.data.arrays import Floats, Ints
 from samewise.data.sampling import spaced_runs
 from samewise.engine.runner import chunks, in_threads, split_evenly
 from samewise.engine.step import Step
+from samewise.engine.sweep import sharing_sweeps
 from samewise.learners.base import EmbeddingLearner, check_choice, check_number
 from samewise.learners.metric import MetricLearner, ScatterLearner
 from samewise.learners.rmml import RMML
@@ -64,6 +65,7 @@ class ECML(EmbeddingLearner):
         self.eigenvalue_floor = eigenvalue_floor
         self.random_state = random_state
 
+    @sharing_sweeps()
     def _scorer(self, data: TrainingSet) -> Scorer:
         check_room(data.view, WHOLE)  # The last stage needs most, so refuse now and not after the others.
         self.learner_ = RMML(strength=0.1) if self.learner is None else clone(self.learner)

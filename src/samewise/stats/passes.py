@@ -30,8 +30,8 @@ CHUNKS_A_TASK = 8
 MANY_OPEN = 4_096
 GATHERED_ROWS = 96
 """Both ends of so many pairs stay in a core's own cache until they are subtracted."""
-PAIRS_IN_PLACE = (1_024, 12_000)
-"""The limits of a chunk for the compiled loop, which copies no rows."""
+PAIRS_IN_PLACE = 12_000
+"""A chunk for the compiled loop, which copies no rows."""
 
 
 def pair_sums(view: View, pairs: Ints, blocks: Sequence[slice]) -> PairSums:
@@ -54,11 +54,11 @@ def pair_sums_by_kind(view: View, kinds: Sequence[Ints], blocks: Sequence[slice]
         return [pair_sums(view, pairs, blocks) for pairs in kinds]
     check_room(view, blocks)
     view, kinds = view.materialised(), [_in_order(pairs, len(view)) for pairs in kinds]
-    if not worth_sweeping(view, sum(map(len, kinds))):
+    if not worth_sweeping(view, kinds):
         return _sum_kinds(view, kinds, blocks)
     totals = [PairSums((), 0)] * len(kinds)
-    for rows, completed in track(sweep(view, kinds), "Sweeping"):
-        totals = [*map(PairSums.merge, zip(totals, _sum_kinds(rows, completed, blocks), strict=True))]
+    for parts in sweep(view, kinds, partial(_sum_kinds, blocks=blocks)):
+        totals = [*map(PairSums.merge, zip(totals, parts, strict=True))]
     return totals
 
 
@@ -119,7 +119,7 @@ def _sum_kinds(view: View, kinds: Sequence[Ints], blocks: Sequence[slice]) -> li
     in_place = at_hand and view.unchecked is None and kernels.can_read(view.source)
 
     def cut(count: int) -> list[slice]:
-        return spans(count, int(np.clip((count + 1) // 2, *PAIRS_IN_PLACE))) if in_place else _cut(view, count, blocks)
+        return spans(count, PAIRS_IN_PLACE) if in_place else _cut(view, count, blocks)
 
     def of_chunk(pairs: Ints) -> PairSums:
         if in_place:

@@ -89,13 +89,14 @@ class Moments:
 
         `dtype` is that of their sums.
         """
-        total = None
+        total, place_of = None, np.zeros(open_identities.max(initial=0) + 1, np.int64)
+        place_of[open_identities] = np.arange(len(open_identities))
         for part in parts:
             if total is None:
                 size, width = len(open_identities), len(part.origin)
                 tables = open_identities, np.zeros(size, np.int64), np.zeros((size, width), dtype)
                 total = Moments(part.origin, 0, np.zeros(width), (), (), 0, *tables)
-            places = np.searchsorted(open_identities, part.open_identities)
+            places = place_of[part.open_identities]
             np.add.at(total.open_counts, places, part.open_counts)
             _add_rows(total.open_sums, places, part.open_sums)
             total = replace(

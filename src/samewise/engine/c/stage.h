@@ -44,10 +44,10 @@ TARGET INLINE void NAMED(hold)(const float *row, Size width, Vector *held) {
 
 /* Block b's matrix is sizes[b] by widths[b], and they lie one after another. `out` may be the same rows as `rows`. */
 TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widths, const float *matrices, const Rows *out) {
-    Size n_columns = 0, n_weights = 0, steps = 0;
+    Size n_columns = 0, n_weights = 0, n_tiles = 0, steps = 0;
     for (Size b = 0; b < blocks->count; b++) {
         Size n = PARTS(widths[b], LANES), depth = blocks->sizes[b];
-        n_columns += depth, n_weights += n * depth, steps += PARTS(n, SPAN) * depth;
+        n_columns += depth, n_weights += n * depth, n_tiles += PARTS(n, SPAN), steps += PARTS(n, SPAN) * depth;
     }
     /* A block's last panel spills over its width: into the next block's place, which is written later, or past the end. */
     Size n_in = rows->width / LANES + 1, n_out = out->width / LANES + 2;
@@ -60,17 +60,19 @@ TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widt
     for (Size b = 0; b < blocks->count; matrices += blocks->sizes[b] * widths[b], b++)
         unfilled = NAMED(to_panels)(matrices, blocks->sizes[b], widths[b], unfilled);
 
-    Fetcher fetcher = fetcher_for(rows, HEIGHT, steps);
+    Fetcher fetcher = fetcher_for(rows, HEIGHT, steps), out_fetcher = fetcher_for(out, HEIGHT, (n_tiles - 1) * STRETCH);
     for (Size start = 0; start < rows->count; start += HEIGHT) {
         Size height = MIN(HEIGHT, rows->count - start);
         for (Size r = 0; r < height; r++) NAMED(hold)(row_at(rows, start + r), rows->width, held + r);
         aim(&fetcher, start + HEIGHT, HEIGHT);
+        if (out->data != rows->data) aim(&out_fetcher, start, HEIGHT);
         const Vector *panels = weights;
         for (Size b = 0, k = 0, column = 0; b < blocks->count; k += blocks->sizes[b], column += widths[b], b++) {
             Size n = PARTS(widths[b], LANES), depth = blocks->sizes[b];
             Vector *target = (Vector *)((float *)mapped + column);
             for (Size p = 0, span; p < n; p += span, panels += span * depth) {
                 span = NAMED(next_span)(n - p);
+                fetch(&out_fetcher);
                 WITH_SPAN(span, NAMED(map_tile), held, offsets + k, panels, depth, target + p, n_out, &fetcher);
             }
         }
