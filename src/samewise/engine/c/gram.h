@@ -64,11 +64,9 @@ TARGET static void NAMED(deal_until)(Dealer *dealer, Size stop) {
 TARGET INLINE void NAMED(add_tile)(int span, const float *a, const Vector *panels, Size depth, Vector *sums, Size n,
                                    Fetcher *fetcher) {
     Vector tile[HEIGHT][SPAN];
-    UNROLLED for (int r = 0; r < HEIGHT; r++)
-        UNROLLED for (int p = 0; p < span; p++) __builtin_prefetch(sums + r * n + p, 0, 2);
+    FOR_TILE(r, p, span) __builtin_prefetch(sums + r * n + p, 0, 2);
     NAMED(multiply)(tile, span, a, 0, NULL, panels, APART, depth, fetcher);
-    UNROLLED for (int r = 0; r < HEIGHT; r++)
-        UNROLLED for (int p = 0; p < span; p++) sums[r * n + p] += tile[r][p];
+    FOR_TILE(r, p, span) sums[r * n + p] += tile[r][p];
 }
 
 /* Add every row's products to the lower triangles of the sums. `work` is the total of the spans of a batch's tiles. */

@@ -18,8 +18,7 @@ TARGET INLINE void NAMED(map_tile)(int span, const Vector *held, const Size *off
                                    Vector *mapped, Size n, Fetcher *fetcher) {
     Vector tile[HEIGHT][SPAN];
     NAMED(multiply)(tile, span, (const float *)held, 1, offsets, panels, depth, depth, fetcher);
-    UNROLLED for (int r = 0; r < HEIGHT; r++)
-        UNROLLED for (int p = 0; p < span; p++) mapped[r * n + p] = NAMED(signed_root)(tile[r][p]);
+    FOR_TILE(r, p, span) mapped[r * n + p] = NAMED(signed_root)(tile[r][p]);
 }
 
 /* Copy a row-major matrix to panels that lie one after another. Returns their end. */
