@@ -13,6 +13,7 @@ Floats = NDArray[Any]
 Ints = NDArray[Any]
 Bools = NDArray[np.bool_]
 Texts = NDArray[Any]
+Columns = slice | Ints
 
 OVERFLOW = "the features are so large that their squares overflow; scale them down"
 PAIRS_OF_VECTORS = (
@@ -146,7 +147,7 @@ def encode(labels: Any, count: int, name: str = "identities") -> tuple[Ints, lis
         values = values[:, 0]
     if (isinstance(values, np.ndarray) and values.ndim != 1) or len(values) != count:
         raise SamewiseError(f"{name}: expected one for each of {count:,} rows, but got {np.size(values):,}")
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iu" and count and 0 <= values.min() <= values.max() < count:
+    if isinstance(values, np.ndarray) and _are_small_numbers(values):
         return _encode_small_numbers(values)
     numbers: dict[Any, int] = {}
     codes = np.empty(count, np.int64)
@@ -160,6 +161,10 @@ def encode(labels: Any, count: int, name: str = "identities") -> tuple[Ints, lis
                 f"{name}: row {np.argmax(codes == code)} (counting from 0) has none; label it or remove it"
             )
     return codes, list(numbers)
+
+
+def _are_small_numbers(values: NDArray[Any]) -> bool:
+    return values.dtype.kind in "iu" and len(values) > 0 and 0 <= values.min() <= values.max() < len(values)
 
 
 def _encode_small_numbers(values: Ints) -> tuple[Ints, list[Any]]:

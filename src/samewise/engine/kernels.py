@@ -6,16 +6,14 @@ They trust their arguments, so every row number, column and shape is checked her
 import ctypes
 from collections.abc import Sequence
 from ctypes import c_int64, c_void_p
-from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from samewise.data.arrays import Floats, Ints
+from samewise.data.arrays import Columns, Floats, Ints
 from samewise.engine.runner import consecutive
-from samewise.engine.step import Step
 
 WIDEST = 1_024
 """Beyond so many columns the loops outgrow a core's own cache, and BLAS is quicker."""
@@ -39,12 +37,12 @@ def can_take(dtype: Any, width: int) -> bool:
     return dtype == np.float32 and 0 < width <= WIDEST and lanes() > 0
 
 
-def can_read(x: Any) -> bool:
+def can_read(x: Any) -> TypeGuard[Floats]:
     """Whether the loops can work on this array where it lies."""
     return isinstance(x, np.ndarray) and can_take(x.dtype, x.shape[1]) and x.strides[1] == 4 and x.flags.aligned
 
 
-def gram(x: Floats, blocks: Sequence[slice | Ints], pairs: Ints | None = None) -> tuple[Floats, ...]:
+def gram(x: Floats, blocks: Sequence[Columns], pairs: Ints | None = None) -> tuple[Floats, ...]:
     """z' z within each block of columns. z is x or, given (n, 2) row numbers, the differences of those rows."""
     columns = [np.arange(x.shape[1])[block] for block in blocks]
     sizes = [*map(len, columns)]
@@ -61,35 +59,18 @@ def add_rows(sums: Floats, places: Ints, x: Floats) -> None:
     _call("add", _Rows(_readable(x)), _Rows(sums, places[:, None]), int(sums.dtype == np.float64))
 
 
-@dataclass(frozen=True, eq=False)
-class Stage(Step):
-    """`Select`, `Grouped` and `SignedRoot` in one pass over float32 rows. It is never saved."""
+def stage(x: Floats, columns: Ints, shapes: Ints, weights: Floats, out: Floats) -> None:
+    """Put the signed root of x[:, columns] times a block-diagonal matrix in `out`, which may be x itself.
 
-    columns: Ints
-    matrices: tuple[Floats, ...]
-
-    def __call__(self, x: Floats) -> Floats:
-        out = np.empty((len(x), self.width(x.shape[1])), np.float32)
-        self.into(x, out)
-        return out
-
-    def into(self, x: Floats, out: Floats) -> None:
-        sizes, widths = self._shapes
-        if out.shape != (len(x), widths.sum()) or not (can_read(out) and out.flags.writeable):
-            raise ValueError(f"cannot write {len(x)} rows of width {widths.sum()} to this {out.shape} array")
-        blocks = _Blocks(self.columns, sizes, x.shape[1])
-        _call("stage", _Rows(_readable(x)), blocks, widths.ctypes, self._weights.ctypes, _Rows(out))
-
-    def width(self, width_in: int) -> int:
-        return int(self._shapes[1].sum())
-
-    @cached_property
-    def _shapes(self) -> Ints:
-        return np.array([*zip(*(matrix.shape for matrix in self.matrices), strict=True)], np.int64)
-
-    @cached_property
-    def _weights(self) -> Floats:
-        return np.concatenate([matrix.ravel() for matrix in self.matrices], dtype=np.float32)
+    `shapes` is (2, blocks): their heights and their widths. `weights` holds their values, one block after another.
+    """
+    heights, widths = np.ascontiguousarray(shapes, np.int64)
+    weights = np.ascontiguousarray(weights, np.float32)
+    if weights.size != heights @ widths or out.shape != (len(x), widths.sum()):
+        raise ValueError(f"{weights.size} weights cannot map {x.shape} values to {out.shape}")
+    if out.size:
+        blocks = _Blocks(columns, heights, x.shape[1])
+        _call("stage", _Rows(_readable(x)), blocks, widths.ctypes, weights.ctypes, _Rows(_writable(out)))
 
 
 class _Rows(ctypes.Structure):
@@ -116,6 +97,12 @@ class _Blocks(ctypes.Structure):
 
 def _readable(x: Floats) -> Floats:
     return x if can_read(x) else np.array(x, np.float32, order="C")
+
+
+def _writable(out: Floats) -> Floats:
+    if not (can_read(out) and out.flags.writeable):
+        raise ValueError("the loops write only to float32 rows that have no gaps")
+    return out
 
 
 def _below(numbers: Ints, limit: int) -> Ints:

@@ -72,7 +72,8 @@ def sharing_sweeps() -> Iterator[None]:
 
     Fresh pages cost several times as much as used ones, in memory and in a file alike.
     """
-    token = _shared.set(setups := [])
+    setups: list[_Setup] = []
+    token = _shared.set(setups)
     try:
         yield
     finally:

@@ -16,8 +16,11 @@ from samewise.engine.devices import Array, cast_parameters, empty_like, kept, pi
 from samewise.engine.resources import check_memory, current
 from samewise.engine.runner import CHUNK_VALUES, chunks, each_in_threads, in_threads
 from samewise.engine.sources import DaskRows, cluster_for
+from samewise.engine.stage import Stage
 from samewise.engine.step import Step, compiled, fuse, width_after
 from samewise.support.progress import track
+
+Casts = dict[tuple[np.dtype, bool], tuple[Step, ...]]
 
 
 @dataclass
@@ -40,7 +43,7 @@ class View:
     store: Array = None
     """Where `read` also writes the mapped rows, during a pass that keeps them."""
     buffer: _Buffer = field(default_factory=_Buffer)
-    casts: dict[np.dtype, tuple[Step, ...]] | None = None
+    casts: Casts | None = None
     """Where the owner of these steps keeps them ready for each precision, as preparing them outweighs a few rows."""
 
     def __len__(self) -> int:
@@ -57,10 +60,11 @@ class View:
     @cached_property
     def _fused(self) -> tuple[Step, ...]:
         casts = {} if self.casts is None or current().device else self.casts
-        if self.dtype not in casts:
+        key = self.dtype, self.suits_kernels()  # A pickle may bring the casts to a machine without the loops.
+        if key not in casts:
             steps = compiled(fuse(self.steps)) if self.suits_kernels() else fuse(self.steps)
-            casts[self.dtype] = cast_parameters(steps, to_device(np.empty(0, self.dtype)))
-        return casts[self.dtype]
+            casts[key] = cast_parameters(steps, to_device(np.empty(0, self.dtype)))
+        return casts[key]
 
     def suits_kernels(self) -> bool:
         """Whether the compiled loops can take these rows, after any of the steps."""
@@ -180,11 +184,11 @@ class View:
 
 def _map_into(steps: tuple[Step, ...], chunk: Array, out: Array) -> None:
     """NumPy's steps take a piece at a time. A compiled stage keeps its own rows in cache, and can work in place."""
-    staged = any(isinstance(step, kernels.Stage) for step in steps)
+    staged = any(isinstance(step, Stage) for step in steps)
     for piece in [slice(None)] if staged else pieces(len(chunk), chunk.shape[1]):
         x, target = chunk[piece], out[piece]
         for step in steps[:-1]:
-            if isinstance(step, kernels.Stage) and step.width(x.shape[1]) == out.shape[1]:
+            if isinstance(step, Stage) and step.width(x.shape[1]) == out.shape[1]:
                 step.into(x, target)
                 x = target
             else:

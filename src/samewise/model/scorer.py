@@ -11,7 +11,7 @@ from samewise.engine.all_pairs import AllPairs
 from samewise.engine.resources import memory_budget
 from samewise.engine.runner import CHUNK_VALUES, in_threads, spans
 from samewise.engine.step import Step, apply_in_graph, fuse, width_after
-from samewise.engine.view import View
+from samewise.engine.view import Casts, View
 from samewise.formats.onnx_graph import Value
 from samewise.model.heads import Head
 
@@ -45,7 +45,7 @@ class Scorer:
         return View(rows, index, self.steps, casts=self._casts).rows()
 
     @cached_property
-    def _casts(self) -> dict[np.dtype, tuple[Step, ...]]:
+    def _casts(self) -> Casts:
         return {}
 
     def embed(self, rows: Rows, index: Ints | None = None) -> Floats:

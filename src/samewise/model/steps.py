@@ -6,8 +6,8 @@ import numpy as np
 
 from samewise.data.arrays import OVERFLOW, Floats, Ints
 from samewise.engine.devices import Array, empty_like, like, namespace
-from samewise.engine.kernels import Stage
 from samewise.engine.runner import consecutive
+from samewise.engine.stage import Stage
 from samewise.engine.step import Step, apply, apply_in_graph, width_after
 from samewise.formats.onnx_graph import Value, side_by_side
 from samewise.support.errors import SamewiseError

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samewise.data.arrays import Bools, Floats, Ints
+from samewise.data.arrays import Bools, Columns, Floats, Ints
 from samewise.data.rows import StoredRows
 from samewise.engine import kernels
 from samewise.engine.devices import empty_like, namespace, pieces, to_host
@@ -34,7 +34,7 @@ PAIRS_IN_PLACE = 12_000
 """A chunk for the compiled loop, which copies no rows."""
 
 
-def pair_sums(view: View, pairs: Ints, blocks: Sequence[slice]) -> PairSums:
+def pair_sums(view: View, pairs: Ints, blocks: Sequence[Columns]) -> PairSums:
     """Sum the outer products of the pairs' differences, within each block of columns."""
     check_room(view, blocks)
     if (client := cluster_for(view.source)) is None:
@@ -48,7 +48,7 @@ def pair_sums(view: View, pairs: Ints, blocks: Sequence[slice]) -> PairSums:
     return PairSums.merge(_remotely(client, partial(_sum_pairs, blocks=blocks), task, len(parts)))
 
 
-def pair_sums_by_kind(view: View, kinds: Sequence[Ints], blocks: Sequence[slice]) -> list[PairSums]:
+def pair_sums_by_kind(view: View, kinds: Sequence[Ints], blocks: Sequence[Columns]) -> list[PairSums]:
     """`pair_sums` for each of several lists of pairs. Rows on disk are read and mapped once for all of them."""
     if cluster_for(view.source) is not None:
         return [pair_sums(view, pairs, blocks) for pairs in kinds]
@@ -68,7 +68,7 @@ def _in_order(pairs: Ints, n_rows: int) -> Ints:
     return np.stack(np.divmod(keys, n_rows), axis=1).astype(np.int32 if n_rows < 2**31 else np.int64)
 
 
-def row_moments(view: View, identities: Ints | None, blocks: Sequence[slice], keep_open: bool = False) -> Moments:
+def row_moments(view: View, identities: Ints | None, blocks: Sequence[Columns], keep_open: bool = False) -> Moments:
     """Sum the moments of the rows. An identity stays open if it spans chunks, or if `keep_open`."""
     identities = np.zeros(len(view), np.int64) if identities is None else identities
     order = None
@@ -109,33 +109,39 @@ def _origin(view: View) -> Floats:
     return mean.astype(view.dtype).astype(np.float64)
 
 
-def _sum_pairs(view: View, pairs: Ints, blocks: Sequence[slice]) -> PairSums:
+def _sum_pairs(view: View, pairs: Ints, blocks: Sequence[Columns]) -> PairSums:
     return _sum_kinds(view, [pairs], blocks)[0]
 
 
-def _sum_kinds(view: View, kinds: Sequence[Ints], blocks: Sequence[slice]) -> list[PairSums]:
+def _sum_kinds(view: View, kinds: Sequence[Ints], blocks: Sequence[Columns]) -> list[PairSums]:
     """The sums over each list of pairs. All their chunks share the threads."""
-    at_hand = isinstance(view.source, np.ndarray) and not view.steps and current().device is None
-    in_place = at_hand and view.unchecked is None and kernels.can_read(view.source)
-
-    def cut(count: int) -> list[slice]:
-        return spans(count, PAIRS_IN_PLACE) if in_place else _cut(view, count, blocks)
-
-    def of_chunk(pairs: Ints) -> PairSums:
-        if in_place:
-            places = pairs if view.index is None else view.index[pairs]
-            return PairSums(checked(kernels.gram(view.source, blocks, places)), len(pairs))
-        differences = None
-        for piece in spans(len(pairs), GATHERED_ROWS) if at_hand else pieces(len(pairs), view.width):
-            x, y = (view.read(ends) for ends in pairs[piece].T)
-            differences = empty_like(x, len(pairs), view.width) if differences is None else differences
-            namespace(x).subtract(x, y, out=differences[piece])
-        return PairSums(gram(differences, blocks), len(pairs))
-
-    parts = [[pairs[part] for part in cut(len(pairs))] for pairs in kinds]
+    if _is_at_hand(view) and view.unchecked is None and kernels.can_read(view.source):
+        of_chunk = partial(_sum_in_place, view.source, view.index, blocks)
+        parts = [[pairs[part] for part in spans(len(pairs), PAIRS_IN_PLACE)] for pairs in kinds]
+    else:
+        of_chunk = partial(_sum_gathered, view, blocks)
+        parts = [[pairs[part] for part in _cut(view, len(pairs), blocks)] for pairs in kinds]
     sums = _locally(of_chunk, [*chain(*parts)], "Summing pairs")
     totals = [PairSums.merge(islice(sums, len(own))) for own in parts[:-1]]
-    return [*totals, PairSums.merge(sums)]
+    return [*totals, PairSums.merge(sums)]  # Running the last to the end releases the threads.
+
+
+def _is_at_hand(view: View) -> bool:
+    """Whether the rows lie in this machine's memory just as they are wanted."""
+    return isinstance(view.source, np.ndarray) and not view.steps and current().device is None
+
+
+def _sum_in_place(x: Floats, index: Ints | None, blocks: Sequence[Columns], pairs: Ints) -> PairSums:
+    return PairSums(checked(kernels.gram(x, blocks, pairs if index is None else index[pairs])), len(pairs))
+
+
+def _sum_gathered(view: View, blocks: Sequence[Columns], pairs: Ints) -> PairSums:
+    differences = None
+    for piece in spans(len(pairs), GATHERED_ROWS) if _is_at_hand(view) else pieces(len(pairs), view.width):
+        x, y = (view.read(ends) for ends in pairs[piece].T)
+        differences = empty_like(x, len(pairs), view.width) if differences is None else differences
+        namespace(x).subtract(x, y, out=differences[piece])
+    return PairSums(gram(differences, blocks), len(pairs))
 
 
 def _sum_rows(
@@ -145,7 +151,7 @@ def _sum_rows(
     is_open: Bools,
     parts: list[slice],
     origin: Floats,
-    blocks: Sequence[slice],
+    blocks: Sequence[Columns],
     dtype: DTypeLike = np.float64,
 ) -> Moments:
     def of_chunk(part: slice) -> Moments:
@@ -156,7 +162,7 @@ def _sum_rows(
     return Moments.merge(_locally(of_chunk, parts, "Summing rows"), open_identities, dtype)
 
 
-def _cut(view: View, count: int, blocks: Sequence[slice]) -> list[slice]:
+def _cut(view: View, count: int, blocks: Sequence[Columns]) -> list[slice]:
     """Narrow blocks have small totals to add up, so for NumPy their chunks can be smaller and stay in cache."""
     shrinking = 1 if view.suits_kernels() else min(len(blocks), 4)
     return chunks(count, max(view.width, view.source.shape[1]) * shrinking)
@@ -182,7 +188,7 @@ def room_to_learn(width: int) -> int:
     return width**2 * 8 * (8 + 2 * n_threads())
 
 
-def check_room(view: View, blocks: Sequence[slice], n_open: int = 0) -> None:
+def check_room(view: View, blocks: Sequence[Columns], n_open: int = 0) -> None:
     """Refuse a pass whose totals would not fit."""
     totals = sum(room_to_learn(len(np.arange(view.width)[block])) for block in blocks)
     check_memory(totals, f"learning from {view.width:,} columns", f"reduce them with {option('pca')}")

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import DTypeLike
 
-from samewise.data.arrays import OVERFLOW, Bools, Floats, Ints
+from samewise.data.arrays import OVERFLOW, Bools, Columns, Floats, Ints
 from samewise.engine import kernels
 from samewise.engine.devices import Array, like, sum_by, to_host
 from samewise.engine.runner import spans
@@ -55,6 +55,7 @@ class Moments:
 
     An identity whose rows have all been seen is *closed*: only s s' / n remains of its sum s and count n,
     in `explained`. The others are *open*, and keep their own sums until the rest of their rows arrive.
+    Only `of_chunk` may list an open identity more than once, and `merge` adds those up.
     """
 
     origin: Floats
@@ -68,7 +69,7 @@ class Moments:
     open_sums: Floats
 
     @staticmethod
-    def of_chunk(x: Array, origin: Floats, blocks: Sequence[slice], identities: Ints, is_open: Bools) -> "Moments":
+    def of_chunk(x: Array, origin: Floats, blocks: Sequence[Columns], identities: Ints, is_open: Bools) -> "Moments":
         """The moments of (n, d) rows. `identities` and `is_open` have a value for each row."""
         z = x - like(origin, x) if origin.any() else x
         present, first_row, local, counts = np.unique(identities, True, True, True)
@@ -115,7 +116,7 @@ class Moments:
         """The closed, whole moments of several sets that share no identity."""
         return Moments.merge((part.about(parts[0].origin) for part in parts), np.empty(0, np.int64))
 
-    def closed(self, blocks: Sequence[slice]) -> "Moments":
+    def closed(self, blocks: Sequence[Columns]) -> "Moments":
         """The same moments, once no more rows will come."""
         explained = _add(tuple(np.zeros_like(block) for block in self.second), self.explained)
         for part in spans(len(self.open_counts), 4096):
@@ -147,7 +148,7 @@ class Moments:
     def mean(self) -> Floats:
         return self.origin + self.first / self.count
 
-    def covariance(self, blocks: Sequence[slice]) -> Blocks:
+    def covariance(self, blocks: Sequence[Columns]) -> Blocks:
         """The total covariance, divided by the number of rows less one."""
         return tuple(
             (second - np.outer(self.first[block], self.first[block]) / self.count) / max(self.count - 1, 1)
@@ -162,7 +163,7 @@ class Moments:
         )
 
 
-def gram(x: Array, blocks: Sequence[slice]) -> Blocks:
+def gram(x: Array, blocks: Sequence[Columns]) -> Blocks:
     """x' x within each block of columns. NumPy too sees the symmetry, and does half the work."""
     if kernels.can_read(x):
         return checked(kernels.gram(x, blocks))

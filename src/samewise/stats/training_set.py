@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from samewise.data.arrays import Bools, Floats, Ints, as_same, encode
+from samewise.data.arrays import Bools, Columns, Floats, Ints, as_same, encode
 from samewise.data.folds import deal_folds, deal_linked_folds, identities_from_pairs
 from samewise.data.pairs import as_pairs
 from samewise.data.rows import Rows
@@ -200,7 +200,7 @@ class TrainingSet:
             self._known.different = 2 * self.covariance() if self.same is None else self._over(False, WHOLE)[0]
         return PairScatter(self.same_scatter(), self._known.different, self.tolerance)
 
-    def scatters(self, blocks: Sequence[slice]) -> list[PairScatter]:
+    def scatters(self, blocks: Sequence[Columns]) -> list[PairScatter]:
         """S and D within each block of columns, from one pass that skips the products between blocks."""
         if self.view.steps and isinstance(last := self.view.steps[-1], Select) and self.view.suits_kernels():
             # The compiled loop picks a block's columns as it reads a row, so no shuffled copy is needed.
@@ -214,12 +214,12 @@ class TrainingSet:
             same, different = map(list, self._over_both(blocks))
         return [PairScatter(s, d, self.tolerance) for s, d in zip(same, different, strict=True)]
 
-    def _over_both(self, blocks: Sequence[slice]) -> list[Blocks]:
+    def _over_both(self, blocks: Sequence[Columns]) -> list[Blocks]:
         """The mean outer products over the listed same pairs, and over the different ones."""
         pairs, same = self.labelled_pairs(0, None)
         return [sums.means() for sums in pair_sums_by_kind(self.view, [pairs[same], pairs[~same]], blocks)]
 
-    def _over(self, same: bool, blocks: Sequence[slice]) -> Blocks:
+    def _over(self, same: bool, blocks: Sequence[Columns]) -> Blocks:
         """The mean outer product over the listed pairs of one kind, or else over same pairs across sessions."""
         if self.pairs is None:
             pairs = same_pairs(self.identities, max(SESSION_PAIRS, len(self)), np.random.default_rng(0), self.sessions)

@@ -87,7 +87,8 @@ TARGET static void NAMED(add_products)(Dealer *dealer, const Blocks *blocks, Siz
                     done += span;
                     Size due = start + BATCH + done * BATCH / work;
                     aim(&fetcher, dealer->n_dealt, due - dealer->n_dealt + LEAD);
-                    WITH_SPAN(span, NAMED(add_tile), a, panels + first * APART, depth, sums + top * n + first, n, &fetcher);
+                    Vector *target = sums + top * n + first;
+                    WITH_SPAN(span, NAMED(add_tile), a, panels + first * APART, depth, target, n, &fetcher);
                     NAMED(deal_until)(dealer, due);
                 }
             }

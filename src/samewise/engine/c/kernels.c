@@ -1,4 +1,4 @@
-/* The loops that learning spends its time in, for float32 on x86-64. `kernels.py` calls them and checks their arguments.
+/* The loops that learning spends its time in, for float32 on x86-64. `kernels.py` checks their arguments.
  *
  * BLAS needs its operands gathered and shuffled first, and the arithmetic waits while memory delivers them. Here the
  * next rows arrive during the arithmetic. Each loop is compiled twice, and `lanes` says which one can run.

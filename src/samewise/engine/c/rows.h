@@ -29,7 +29,9 @@ typedef struct {
     uintptr_t line, end;
 } Fetcher;
 
-INLINE float *row_at(const Rows *rows, Size place) { return (float *)(rows->data + rows->places[place] * rows->stride); }
+INLINE float *row_at(const Rows *rows, Size place) {
+    return (float *)(rows->data + rows->places[place] * rows->stride);
+}
 
 /* A fetcher whose pace brings `count` rows in so many steps of arithmetic. */
 INLINE Fetcher fetcher_for(const Rows *rows, Size count, Size steps) {

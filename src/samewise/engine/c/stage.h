@@ -42,13 +42,14 @@ TARGET INLINE void NAMED(hold)(const float *row, Size width, Vector *held) {
 }
 
 /* Block b's matrix is sizes[b] by widths[b], and they lie one after another. `out` may be the same rows as `rows`. */
-TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widths, const float *matrices, const Rows *out) {
+TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widths, const float *matrices,
+                        const Rows *out) {
     Size n_columns = 0, n_weights = 0, n_tiles = 0, steps = 0;
     for (Size b = 0; b < blocks->count; b++) {
         Size n = PARTS(widths[b], LANES), depth = blocks->sizes[b];
         n_columns += depth, n_weights += n * depth, n_tiles += PARTS(n, SPAN), steps += PARTS(n, SPAN) * depth;
     }
-    /* A block's last panel spills over its width: into the next block's place, which is written later, or past the end. */
+    /* A block's last panel spills over: into the next block's place, which is written later, or past the end. */
     Size n_in = rows->width / LANES + 1, n_out = out->width / LANES + 2;
     Vector *weights = allocate((n_weights + HEIGHT * (n_in + n_out)) * sizeof(Vector) + n_columns * sizeof(Size));
     if (!weights) return 0;
@@ -75,7 +76,8 @@ TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widt
                 WITH_SPAN(span, NAMED(map_tile), held, offsets + k, panels, depth, target + p, n_out, &fetcher);
             }
         }
-        for (Size r = 0; r < height; r++) memcpy(row_at(out, start + r), mapped + r * n_out, out->width * sizeof(float));
+        for (Size r = 0; r < height; r++)
+            memcpy(row_at(out, start + r), mapped + r * n_out, out->width * sizeof(float));
     }
     free(weights);
     return 1;

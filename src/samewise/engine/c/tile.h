@@ -1,4 +1,4 @@
-/* The arithmetic of both loops.
+/* The arithmetic of gram.h and stage.h.
  *
  * A *panel* is LANES columns of some rows, stored as one vector a row. A *tile* is the part of a product that the
  * registers hold: HEIGHT rows by a *span* of up to SPAN panels.
@@ -6,7 +6,7 @@
 
 #define HEIGHT (LANES / 2)
 #define SPAN 3
-#define EARLY 8
+#define EARLY 8 /* Steps of arithmetic by which an operand is asked for ahead. */
 #define Vector NAMED(Vector)
 
 typedef float Vector __attribute__((vector_size(LANES * sizeof(float)), aligned(sizeof(float)), may_alias));
@@ -22,10 +22,11 @@ typedef float Vector __attribute__((vector_size(LANES * sizeof(float)), aligned(
 /* How many of the panels that are left the next tile takes. One alone waits on its loads, so four go as two and two. */
 INLINE Size NAMED(next_span)(Size left) { return left == SPAN + 1 ? SPAN - 1 : MIN(left, SPAN); }
 
-/* Row r of the tile becomes the sum, over k < depth, of a(r, k) times row k of the panels, which are `apart` vectors apart.
- * a(r, k) is a[offsets[k] + r * LANES] if `scattered`, and else a[k * LANES + r]. */
-TARGET INLINE void NAMED(multiply)(Vector tile[HEIGHT][SPAN], int span, const float *a, int scattered, const Size *offsets,
-                                   const Vector *panels, Size apart, Size depth, Fetcher *fetcher) {
+/* Row r of the tile becomes the sum, over k < depth, of a(r, k) times row k of the panels, which are `apart` vectors
+ * apart. a(r, k) is a[offsets[k] + r * LANES] if `scattered`, and else a[k * LANES + r]. */
+TARGET INLINE void NAMED(multiply)(Vector tile[HEIGHT][SPAN], int span, const float *a, int scattered,
+                                   const Size *offsets, const Vector *panels, Size apart, Size depth,
+                                   Fetcher *fetcher) {
     FOR_TILE(r, p, span) tile[r][p] = (Vector){0};
     for (Size start = 0; start < depth; start += STRETCH) {
         fetch(fetcher);
