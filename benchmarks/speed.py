@@ -180,12 +180,19 @@ def fit_from_disk(path, layout):
     return took, resident("VmHWM"), counts.read_chars + counts.write_chars
 
 
+def read_through(path):
+    buffer = bytearray(2**23)
+    with path.open("rb", buffering=0) as file:
+        while file.readinto(buffer):
+            pass
+
+
 def disk():
     tenth = large()
     tenths = {layout: seconds(partial(work, *tenth), 2) for layout, work in LAYOUTS.items()}
     del tenth
     with tempfile.TemporaryDirectory() as folder:
-        path, buffer = Path(folder, "x.npy"), bytearray(2**23)
+        path = Path(folder, "x.npy")
         with path.open("wb") as file:
             header = {"descr": "<f4", "fortran_order": False, "shape": (10 * ROWS, WIDTH)}
             np.lib.format.write_array_header_1_0(file, header)
@@ -193,8 +200,7 @@ def disk():
             os.fsync(file.fileno())
         size = path.stat().st_size
         for layout in LAYOUTS:
-            with path.open("rb", buffering=0) as file:
-                one_read = seconds(lambda: sum(iter(lambda: file.readinto(buffer), 0)), repeats=1)
+            one_read = seconds(partial(read_through, path), 2)  # The first may fill a cache that the job then enjoys.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 took, peak, moved = fresh.submit(fit_from_disk, path, layout).result()
             traffic = moved / size * one_read

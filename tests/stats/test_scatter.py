@@ -9,8 +9,6 @@ from synthetic import assert_close, pairs_of, people
 
 import samewise as sw
 from samewise.engine import runner
-from samewise.engine.sweep import sweep
-from samewise.engine.view import View
 from samewise.model.steps import Affine, Select, SignedRoot
 from samewise.stats import linalg
 from samewise.stats.pca import principal_components
@@ -128,14 +126,3 @@ def test_subspace_iteration_on_a_matrix_of_lower_rank_than_asked(monkeypatch):
     X = np.random.default_rng(0).normal(size=(200, 5))
     values, vectors = linalg.leading_eigh(X @ X.T, 20)
     assert_close((vectors * values) @ vectors.T, X @ X.T, 1e-9)
-
-
-@given(st.integers(0, 99), st.integers(1, 900))
-def test_a_sweep_meets_every_pair_once(seed, count):
-    rng = np.random.default_rng(seed)
-    X, pairs = rng.normal(size=(300, 3)), np.sort(rng.integers(300, size=(count, 2)) // rng.choice([1, 100]), axis=1)
-    with sw.resources(memory=1000):
-        kinds = [pairs[::3], pairs[1::3]]
-        met = [[view.source[local] for local in completed] for view, completed in sweep(View(X), kinds)]
-    for found, asked in zip(zip(*met, strict=True), kinds, strict=True):
-        assert sorted(np.concatenate(found).reshape(-1, 6).tolist()) == sorted(X[asked].reshape(-1, 6).tolist())

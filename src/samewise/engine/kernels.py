@@ -16,7 +16,7 @@ from samewise.data.arrays import Columns, Floats, Ints
 from samewise.engine.runner import consecutive
 
 WIDEST = 1_024
-"""Beyond so many columns the loops outgrow a core's own cache, and BLAS is quicker."""
+"""Beyond so many columns the loops outgrow a core's own cache, and gain little on BLAS."""
 
 
 @cache

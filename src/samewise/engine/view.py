@@ -20,7 +20,11 @@ from samewise.engine.stage import Stage
 from samewise.engine.step import Step, compiled, fuse, width_after
 from samewise.support.progress import track
 
+FEWEST_STAGED = 64
+"""For fewer rows, a compiled stage takes longer to lay out its matrices than it saves."""
+
 Casts = dict[tuple[np.dtype, bool], tuple[Step, ...]]
+"""Steps that are ready to run, by their precision and whether they are compiled."""
 
 
 @dataclass
@@ -60,11 +64,11 @@ class View:
     @cached_property
     def _fused(self) -> tuple[Step, ...]:
         casts = {} if self.casts is None or current().device else self.casts
-        key = self.dtype, self.suits_kernels()  # A pickle may bring the casts to a machine without the loops.
-        if key not in casts:
-            steps = compiled(fuse(self.steps)) if self.suits_kernels() else fuse(self.steps)
-            casts[key] = cast_parameters(steps, to_device(np.empty(0, self.dtype)))
-        return casts[key]
+        staged = len(self) >= FEWEST_STAGED and self.suits_kernels()
+        if (self.dtype, staged) not in casts:
+            steps = compiled(fuse(self.steps)) if staged else fuse(self.steps)
+            casts[self.dtype, staged] = cast_parameters(steps, to_device(np.empty(0, self.dtype)))
+        return casts[self.dtype, staged]
 
     def suits_kernels(self) -> bool:
         """Whether the compiled loops can take these rows, after any of the steps."""
