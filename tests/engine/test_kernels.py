@@ -139,7 +139,7 @@ def test_a_pickled_learner_scores_on_a_machine_without_the_loops(monkeypatch):
     learner = sw.ECML().fit(x, y)
     expected, pickled = learner.compare_all(x, x), pickle.dumps(learner)
     monkeypatch.setattr(kernels, "lanes", lambda: 0)
-    assert_close(pickle.loads(pickled).compare_all(x, x), expected, 1e-2)
+    assert_close(pickle.loads(pickled).compare_all(x, x), expected, 3e-4)
 
 
 def test_no_loop_is_given_a_place_outside_its_array():
