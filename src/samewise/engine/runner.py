@@ -5,7 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
 from itertools import accumulate, pairwise
@@ -80,17 +80,35 @@ def in_threads(work: Callable[[T], R], tasks: Iterable[T], most: float = math.in
     """Yield `work(task)` for each task, using every core, or at `most` so many, and one BLAS thread on each.
 
     Only a few results are held at a time. A lone task runs here, with BLAS's own threads.
+    A task may wait for earlier ones: whatever fails, those run if it does.
     """
     todo = list(tasks)
     if len(todo) < 2 or (threads := int(min(n_threads(), most))) <= 1:
         yield from map(work, todo)
         return
     pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "busy", True))
+    gate = _Gate()
+    futures = (pool.submit(copy_context().run, gate.run, number, work, task) for number, task in enumerate(todo))
     with _blas().limit(limits=1):
         try:
-            yield from _in_order((pool.submit(copy_context().run, work, task) for task in todo), 2 * threads)
+            yield from _in_order(futures, 2 * threads)
         finally:
-            pool.shutdown(cancel_futures=True)
+            gate.is_shut = True
+            pool.shutdown()
+
+
+class _Gate:
+    """Once shut, it skips the tasks beyond the latest that has begun. Cancelling might drop one before that."""
+
+    def __init__(self) -> None:
+        self.is_shut, self._latest, self._lock = False, -1, threading.Lock()
+
+    def run(self, number: int, work: Callable[[T], R], task: T) -> R:
+        with self._lock:
+            if self.is_shut and number > self._latest:
+                raise CancelledError
+            self._latest = max(self._latest, number)
+        return work(task)
 
 
 def jobs_in_threads(work: Callable[[T], R], tasks: Iterable[T], most: float = math.inf) -> Iterator[R]:

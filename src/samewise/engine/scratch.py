@@ -1,5 +1,6 @@
 """Room on disk for arrays that are written once and read once, by several threads."""
 
+import errno
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -60,7 +61,8 @@ class Scratch:
                 if number not in self._files:
                     self._files[number] = tempfile.TemporaryFile()  # noqa: SIM115
                 self._files[number].seek(depth * PAGE + offset)
-                getattr(self._files[number], method)(part)
+                if getattr(self._files[number], method)(part) != len(part):
+                    raise OSError(errno.EIO, "it was cut short")
         except OSError as error:
             raise SamewiseError(f"cannot use a scratch file: {error.strerror}; set TMPDIR to a larger disk") from error
 

@@ -12,18 +12,21 @@ import numpy as np
 
 from samewise.data.arrays import Floats, Ints
 from samewise.data.rows import StoredRows, runs
+from samewise.engine.devices import PIECE_VALUES
 from samewise.engine.resources import memory_budget
-from samewise.engine.runner import in_threads
+from samewise.engine.runner import in_threads, spans
 from samewise.engine.scratch import Scratch
-from samewise.engine.sweep_plan import Plan
+from samewise.engine.sweep_plan import Block, Plan
 from samewise.engine.view import View
 from samewise.support.errors import note
 from samewise.support.progress import track
 
 R = TypeVar("R")
+Batch = tuple[View, list[Ints]]
+"""Rows in memory and, of each kind, (n, 2) pairs of them. The next batch overwrites the rows."""
 
 BLOCKS_A_BUDGET, MOST_AT_ONCE = 24, 8
-"""So the blocks in hand take up to a third of the budget."""
+"""So the blocks in hand take about a third of the budget, and two thirds at worst."""
 
 
 def worth_sweeping(view: View, kinds: Sequence[Ints]) -> bool:
@@ -39,8 +42,8 @@ def worth_sweeping(view: View, kinds: Sequence[Ints]) -> bool:
     return False
 
 
-def sweep(view: View, kinds: Sequence[Ints], work: Callable[[View, list[Ints]], R]) -> Iterator[R]:
-    """Yield the `work` on each block of mapped rows, which is given the pairs of each kind that the block completes.
+def sweep(view: View, kinds: Sequence[Ints], work: Callable[[Iterator[Batch]], R]) -> Iterator[R]:
+    """Yield the `work` on each block of mapped rows, which is given the pairs that the block completes.
 
     Pairs come as (earlier, later). The view is read once, in order. A pair's earlier row waits in a scratch file for
     the block that holds its later row. Blocks are worked on side by side, and wait only for those before to write.
@@ -48,22 +51,38 @@ def sweep(view: View, kinds: Sequence[Ints], work: Callable[[View, list[Ints]], 
 
     def visit(number: int) -> R:
         with _after_those_before(written, number):
-            block = plan.block(number)
-            whole = setup.take_space(block.size)
-            space = whole[: block.size * view.width].reshape(block.size, view.width)
-            view.subset(block.rows).fill(space[block.n_arriving :])
-            for run in runs(block.slots):
-                scratch.write(int(block.slots[run.start]) * row_bytes, space.take(block.leaving[run], axis=0))
-        scratch.read(plan.arriving[number].start * row_bytes, space[: block.n_arriving])
-        result = work(View(space), block.completed)
+            block = setup.plan.block(number)
+            size = len(block.rows) + min(len(block.later), setup.room)
+            whole = setup.take_space(size)
+            space = whole[: size * view.width].reshape(size, view.width)
+            _leave(block, view.subset(block.rows).fill(space[: len(block.rows)]), setup.scratch)
+        result = work(_arrivals(block, space, setup))
         setup.spaces.append(whole)
         return result
 
     with _setup_for(view, kinds) as setup:
-        plan, scratch, row_bytes = setup.plan, setup.scratch, view.width * view.dtype.itemsize
-        written: list[Future[None]] = [Future() for _ in range(len(plan))]
-        scratch.clear()
-        yield from track(in_threads(visit, range(len(plan)), MOST_AT_ONCE), "Sweeping", len(plan))
+        count = len(setup.plan)
+        written: list[Future[None]] = [Future() for _ in range(count)]
+        setup.scratch.clear()
+        yield from track(in_threads(visit, range(count), MOST_AT_ONCE), "Sweeping", count)
+
+
+def _leave(block: Block, rows: Floats, scratch: Scratch) -> None:
+    """Write the earlier row of each pair that starts in the block to its slot."""
+    for run in runs(block.leaving):
+        slots, earlier = block.leaving[run], block.earlier[run]
+        for piece in spans(len(slots), PIECE_VALUES // rows.shape[1]):
+            scratch.write(int(slots[piece.start]) * rows[0].nbytes, rows.take(earlier[piece], axis=0))
+
+
+def _arrivals(block: Block, space: Floats, setup: "_Setup") -> Iterator[Batch]:
+    """Complete the pairs that end in the block, as many at a time as `space` has room for after its own rows."""
+    n_own = len(block.rows)
+    for part in spans(len(block.later), len(space) - n_own):
+        slots = slice(block.arriving.start + part.start, block.arriving.start + part.stop)
+        earlier = n_own + np.arange(part.stop - part.start)
+        setup.scratch.read(slots.start * space[0].nbytes, space[n_own : n_own + len(earlier)])
+        yield View(space), setup.plan.by_kind(slots, np.stack([earlier, block.later[part]], axis=1))
 
 
 @contextmanager

@@ -11,22 +11,18 @@ from samewise.engine.runner import consecutive
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """A run of rows. Its *space* holds the earlier rows of the pairs that end in it, and then its own rows."""
+    """A run of rows, and the pairs that end or start in it."""
 
     rows: Ints
     """Those that some pair names."""
-    n_arriving: int
-    completed: list[Ints]
-    """For each kind, (n, 2) places in the space."""
+    arriving: slice
+    """The slots in the scratch file of the pairs that end here."""
+    later: Ints
+    """For each of those, its later row's place among `rows`."""
     leaving: Ints
-    """For each pair that starts here, its earlier row's place in the space."""
-    slots: Ints
-    """And its slot in the scratch file."""
-
-    @property
-    def size(self) -> int:
-        """Rows in the space."""
-        return self.n_arriving + len(self.rows)
+    """The slots of the pairs that start here."""
+    earlier: Ints
+    """For each of those, its earlier row's place among `rows`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +42,7 @@ class Plan:
 
     @staticmethod
     def of(kinds: Sequence[Ints], room: int) -> "Plan":
-        """Blocks hold about `room` pair ends each, so that rows named by many pairs cannot overfill one."""
+        """A block has `room` pair ends at most, besides those of its first row."""
         pairs = np.concatenate(kinds)
         first, last = _block_of_each_row(pairs, room)[pairs].T
         n_starting, n_ending = (np.bincount(blocks, minlength=int(last.max()) + 1) for blocks in (first, last))
@@ -59,12 +55,14 @@ class Plan:
         return Plan(pairs, kind, len(kinds), consecutive(n_ending[used].tolist()), leaving)
 
     def block(self, number: int) -> Block:
-        arriving, slots = self.arriving[number], self.leaving[number].astype(np.int64)
-        count = arriving.stop - arriving.start
-        rows, places = _distinct(np.concatenate([self.pairs[arriving, 1], self.pairs[slots, 0]]))
-        completed = np.stack([np.arange(count), count + places[:count]], axis=1)
-        by_kind = [completed[self.kinds[arriving] == kind] for kind in range(self.n_kinds)]
-        return Block(rows, count, by_kind, count + places[count:], slots)
+        arriving, leaving = self.arriving[number], self.leaving[number].astype(np.int64)
+        rows, places = _distinct(np.concatenate([self.pairs[arriving, 1], self.pairs[leaving, 0]]))
+        later, earlier = np.split(places, [arriving.stop - arriving.start])
+        return Block(rows, arriving, later, leaving, earlier)
+
+    def by_kind(self, slots: slice, pairs: Ints) -> list[Ints]:
+        """Sort out (n, 2) pairs that stand for those in the slots."""
+        return [pairs[self.kinds[slots] == kind] for kind in range(self.n_kinds)]
 
 
 def _block_of_each_row(pairs: Ints, room: int) -> Ints:

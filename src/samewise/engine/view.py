@@ -78,7 +78,7 @@ class View:
     def read(self, rows: slice | Ints, out: Array = None) -> Array:
         """Mapped rows, in working precision on the working device. Never write to them.
 
-        If there are steps and an `out`, that is where the rows are put. With no steps, they may be.
+        `out` is room for them, which may be overwritten in any case. If there are steps, it is what is returned.
         """
         to_store = self.store is not None and isinstance(rows, slice)
         out = self.store[rows] if to_store else out

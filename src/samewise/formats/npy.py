@@ -26,11 +26,15 @@ class Header:
     offset: int
 
 
-class ColumnMajorRows(FileRows):
+@dataclass(eq=False)
+class ColumnMajorRows(StoredRows):
     """A matrix stored column by column, as `np.save` writes a DataFrame's values."""
 
+    path: Path
+    offset: int
+    shape: tuple[int, int]
+    dtype: np.dtype[Any]
     seekable = False
-    fill = StoredRows.fill
 
     def _read(self, rows: Ints) -> Floats:
         return np.ascontiguousarray(np.memmap(self.path, self.dtype, "r", self.offset, self.shape, "F")[rows])
@@ -87,7 +91,7 @@ def open_folder(folder: Path, paths: list[Path]) -> NamedArrays:
     return NamedArrays(arrays)
 
 
-def _open_matrix(path: Path) -> FileRows:
+def _open_matrix(path: Path) -> StoredRows:
     first_bytes(path)
     with path.open("rb") as file:
         header = read_header(file, path.stat().st_size, path)
@@ -97,4 +101,4 @@ def _open_matrix(path: Path) -> FileRows:
             f"{path}: it must hold numbers, one vector a row, but has {header.dtype} of shape {header.shape}"
         )
     kind = ColumnMajorRows if header.column_major else FileRows
-    return kind(path, header.offset, shape, header.dtype)
+    return kind(path.resolve(), header.offset, shape, header.dtype)

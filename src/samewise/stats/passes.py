@@ -16,7 +16,7 @@ from samewise.engine.devices import empty_like, namespace, pieces, to_host
 from samewise.engine.resources import check_memory, current
 from samewise.engine.runner import chunks, in_threads, n_threads, on_cluster, spans
 from samewise.engine.sources import cluster_for
-from samewise.engine.sweep import sweep, worth_sweeping
+from samewise.engine.sweep import Batch, sweep, worth_sweeping
 from samewise.engine.view import View
 from samewise.stats.scatter import Moments, PairSums, checked, gram
 from samewise.support.options import option
@@ -27,7 +27,8 @@ R = TypeVar("R")
 
 CHUNKS_A_TASK = 8
 """On a cluster: enough work to outweigh sending a d x d result."""
-MANY_OPEN = 4_096
+MANY_OPEN, FEW_ROWS = 4_096, 256
+"""Adding to the sums of many open identities is bound by memory, and float32 will do if each has few rows."""
 GATHERED_ROWS = 96
 """Both ends of so many pairs stay in a core's own cache until they are subtracted."""
 PAIRS_IN_PLACE = 12_000
@@ -56,9 +57,17 @@ def pair_sums_by_kind(view: View, kinds: Sequence[Ints], blocks: Sequence[Column
     view, kinds = view.materialised(), [_in_order(pairs, len(view)) for pairs in kinds]
     if not worth_sweeping(view, kinds):
         return _sum_kinds(view, kinds, blocks)
-    totals = [PairSums((), 0)] * len(kinds)
-    for parts in sweep(view, kinds, partial(_sum_kinds, blocks=blocks)):
-        totals = [*map(PairSums.merge, zip(totals, parts, strict=True))]
+
+    def of_block(batches: Iterator[Batch]) -> list[PairSums]:
+        return _add_by_kind((_sum_kinds(rows, pairs, blocks) for rows, pairs in batches), len(kinds))
+
+    return _add_by_kind(sweep(view, kinds, of_block), len(kinds))
+
+
+def _add_by_kind(parts: Iterator[list[PairSums]], n_kinds: int) -> list[PairSums]:
+    totals = next(parts, [PairSums((), 0)] * n_kinds)
+    for part in parts:
+        totals = [*map(PairSums.merge, zip(totals, part, strict=True))]
     return totals
 
 
@@ -85,8 +94,8 @@ def row_moments(view: View, identities: Ints | None, blocks: Sequence[Columns], 
     is_open = spanning[identities]
     origin = _origin(view)
     if (client := cluster_for(view.source)) is None:
-        # Adding to the sums of many scattered identities is bound by memory, and each gets too few rows to lose digits.
-        dtype = view.dtype if spanning.sum() > MANY_OPEN and not keep_open else np.dtype(np.float64)
+        many_small = spanning.sum() > MANY_OPEN and np.bincount(identities)[spanning].max() <= FEW_ROWS
+        dtype = view.dtype if many_small and not keep_open else np.dtype(np.float64)
         with view.sweeping() as reader:
             return _sum_rows(reader, order, identities, is_open, parts, origin, blocks, dtype)
 

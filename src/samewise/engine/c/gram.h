@@ -116,13 +116,14 @@ int NAMED(gram)(const Rows *rows, const Blocks *blocks, float *out) {
         Size n = PARTS(blocks->sizes[b], LANES);
         n_panels += n, n_sums += n * n * LANES, work += n * (n + 1);
     }
-    Vector *sums = allocate((n_sums + 2 * n_panels * APART + n_row + n_panels) * sizeof(Vector) + n_panels);
-    if (!sums) return 0;
-    Vector *panels = sums + n_sums, *row = panels + 2 * n_panels * APART, *picks = row + n_row;
+    void *memory = allocate((n_sums + 2 * n_panels * APART + n_row + n_panels) * sizeof(Vector) + n_panels);
+    if (!memory) return 0;
+    Vector *sums = first_line(memory), *panels = sums + n_sums;
+    Vector *row = panels + 2 * n_panels * APART, *picks = row + n_row;
     Dealer dealer = {rows, n_panels, 0, (float *)row, (int32_t *)picks, (char *)(picks + n_panels), panels};
     NAMED(choose_picks)(&dealer, blocks);
     NAMED(add_products)(&dealer, blocks, work, sums);
     NAMED(mirror)((const float *)sums, blocks, out);
-    free(sums);
+    free(memory);
     return 1;
 }

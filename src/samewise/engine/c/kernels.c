@@ -24,11 +24,10 @@ int lanes(void) {
     return __builtin_cpu_supports("avx512f") ? 16 : 8;
 }
 
-/* Each loop takes its working memory at once, in zeroed cache lines, and returns 0 if there is none to be had. */
-static void *allocate(Size bytes) {
-    void *memory = aligned_alloc(LINE, PARTS(bytes, LINE) * LINE);
-    return memory ? memset(memory, 0, bytes) : NULL;
-}
+/* Each loop takes its working memory at once, zeroed, and returns 0 if there is none to be had. It starts at the first
+ * whole cache line. (What `aligned_alloc` cuts off would keep glibc from using the memory again.) */
+static void *allocate(Size bytes) { return calloc(bytes + LINE, 1); }
+static void *first_line(void *memory) { return (char *)memory + -(uintptr_t)memory % LINE; }
 
 #define LANES 16
 #define NAMED(name) name##_16

@@ -51,9 +51,9 @@ TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widt
     }
     /* A block's last panel spills over: into the next block's place, which is written later, or past the end. */
     Size n_in = rows->width / LANES + 1, n_out = out->width / LANES + 2;
-    Vector *weights = allocate((n_weights + HEIGHT * (n_in + n_out)) * sizeof(Vector) + n_columns * sizeof(Size));
-    if (!weights) return 0;
-    Vector *held = weights + n_weights, *mapped = held + HEIGHT * n_in, *unfilled = weights;
+    void *memory = allocate((n_weights + HEIGHT * (n_in + n_out)) * sizeof(Vector) + n_columns * sizeof(Size));
+    if (!memory) return 0;
+    Vector *weights = first_line(memory), *held = weights + n_weights, *mapped = held + HEIGHT * n_in, *unfilled = weights;
     Size *offsets = (Size *)(mapped + HEIGHT * n_out);
     for (Size k = 0; k < n_columns; k++)
         offsets[k] = blocks->columns[k] / LANES * HEIGHT * LANES + blocks->columns[k] % LANES;
@@ -79,6 +79,6 @@ TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widt
         for (Size r = 0; r < height; r++)
             memcpy(row_at(out, start + r), mapped + r * n_out, out->width * sizeof(float));
     }
-    free(weights);
+    free(memory);
     return 1;
 }
