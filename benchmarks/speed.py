@@ -18,8 +18,10 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+from threadpoolctl import threadpool_info
 
 import samewise as sw
+from samewise.engine import kernels
 
 ROWS, WIDTH, EACH = 450_000, 640, 67
 """The ECML paper's large protocol: 450,000 vectors of 6,700 identities."""
@@ -216,6 +218,8 @@ if __name__ == "__main__":
     parser.add_argument("part", nargs="*", default=list(parts))
     parser.add_argument("--device")
     arguments = parser.parse_args()
+    blas = ", ".join(f"{info['internal_api']} for {info.get('architecture')}" for info in threadpool_info())
+    print(f"Compiled loops: {'in use' if kernels.lanes() else 'not in use'}. BLAS: {blas}.\n")
     print("| job | Samewise | baseline | ratio |\n|---|---|---|---|")
     with sw.resources(device=arguments.device):
         for asked in arguments.part:

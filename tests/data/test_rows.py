@@ -1,4 +1,4 @@
-"""Quick ways to read, check and number rows, against the obvious ones."""
+"""Rows that stay on disk are those that were saved, however they are read."""
 
 import numpy as np
 import pytest
@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import samewise as sw
 from samewise.data import rows as rows_module
-from samewise.data.arrays import check_finite, encode
 from samewise.data.rows import FileRows
+from samewise.formats import npy
 
 X = np.random.default_rng(0).normal(size=(200, 5)).astype(np.float32)
 
@@ -37,19 +37,11 @@ def test_a_file_that_ends_early_is_named(stored, wanted):
         FileRows(stored.path, 6, (205, 5), X.dtype)[wanted]
 
 
-@pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])
-def test_only_values_that_are_not_finite_are_refused(bad):
-    huge = X * np.float32(1e37)
-    check_finite(huge, "X")
-    for rows in (X.copy(), huge):
-        rows[199, 4] = bad
-        with pytest.raises(sw.SamewiseError, match="row 199, column 4"):
-            check_finite(rows, "X")
-
-
-@given(st.lists(st.integers(-1, 12), max_size=40), st.sampled_from(["i1", "u1", "i8", "u8", ">i4"]))
-def test_an_array_of_labels_is_numbered_as_a_list_is(labels, dtype):
-    array = np.array(labels, np.int64).astype(dtype)
-    (codes, names), (expected, expected_names) = encode(array, len(array)), encode(array.tolist(), len(array))
-    assert (codes.tolist(), names) == (expected.tolist(), expected_names)
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", ["<f4", ">f4"])
+def test_every_way_to_read_a_npy_file_agrees(tmp_path, order, dtype):
+    np.save(tmp_path / "x.npy", X.astype(dtype, order=order))
+    rows = npy.open_npy(tmp_path / "x.npy").arrays["features"]
+    rows.fill(10, filled := np.empty_like(X[10:90]))
+    for found in (rows[10:90], rows.read(slice(10, 90), np.empty_like(filled)), filled):
+        assert np.array_equal(found, X[10:90])

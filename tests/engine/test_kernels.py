@@ -14,6 +14,7 @@ from scipy.linalg import block_diag
 from synthetic import assert_close, pairs_of, people
 
 import samewise as sw
+from samewise.data.rows import FileRows
 from samewise.engine import kernels, runner
 from samewise.engine.stage import Stage
 from samewise.engine.view import View
@@ -85,14 +86,25 @@ class TestThroughTheEngine:
         assert_close(scatter.same, 2 * within.T @ within / (len(x) - len(set(y))), 1e-5)
         assert_close(scatter.different, 2 * np.cov(x.T), 1e-5)
 
+    @pytest.mark.parametrize("largest", [3, 30_000])
+    def test_a_large_identity_among_many_small_ones_keeps_its_digits(self, largest, tmp_path):
+        rng = np.random.default_rng(0)
+        y = rng.permutation(np.repeat(np.arange(15_000), [largest] + [3] * 14_999))
+        x = np.float32(0.3) * ((rng.random((15_000, 16)) < 0.5)[y] ^ (rng.random((len(y), 16)) < 0.02))
+        x.tofile(tmp_path / "x")
+        with sw.resources(memory="5MB"):
+            found = TrainingSet.from_identities(FileRows(tmp_path / "x", 0, x.shape, x.dtype), y).same_scatter()
+        assert_close(found, TrainingSet.from_identities(x.astype(float), y).same_scatter(), 2e-4)
+
     @given(SEEDS, st.sampled_from([64, 65, 71, 300]), SIZES, st.booleans())
     def test_a_stage(self, seed, count, sizes, narrowing):
         rng, width = np.random.default_rng(seed), sum(sizes)
         x, order = rows_with_gaps(rng, count, width), rng.permutation(width)
         matrices = [rng.normal(size=(size, rng.integers(size + 1) if narrowing else size)) for size in sizes]
         matrices[0] = rng.normal(size=(sizes[0], max(matrices[0].shape[1], 1)))
-        found = View(x, steps=(Select(order), Grouped(tuple(matrices)), SignedRoot())).rows()
-        assert_close(unrooted(found), x[:, order] @ block_diag(*matrices), 2e-6)
+        view = View(x, steps=(Select(order), Grouped(tuple(matrices)), SignedRoot()))
+        assert isinstance(view._fused[0], Stage) == (kernels.lanes() > 0)
+        assert_close(unrooted(view.rows()), x[:, order] @ block_diag(*matrices), 2e-6)
 
     def test_stages_that_follow_each_other_leave_the_input_alone(self):
         rng = np.random.default_rng(0)

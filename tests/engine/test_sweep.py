@@ -3,12 +3,15 @@
 import errno
 import os
 import tempfile
+import tracemalloc
+from concurrent.futures import CancelledError
 from contextlib import closing, nullcontext
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from synthetic import assert_close
 
 import samewise as sw
 from samewise.data.rows import FileRows
@@ -38,11 +41,11 @@ def opened(monkeypatch):
 
 
 def check_pairs_met(view, kinds):
-    def both_ends(block, completed):
-        return [block.source[places].reshape(-1, 2 * view.width) for places in completed]
+    def both_ends(batches):
+        return [[rows.source[pairs].reshape(-1, 2 * view.width) for pairs in by_kind] for rows, by_kind in batches]
 
     with sw.resources(memory=1000):
-        met = list(sweep(view, kinds, both_ends))
+        met = [batch for block in sweep(view, kinds, both_ends) for batch in block]
     for found, asked in zip(zip(*met, strict=True), kinds, strict=True):
         assert sorted(np.concatenate(found).tolist()) == sorted(view.rows()[asked].reshape(-1, 2 * view.width).tolist())
 
@@ -72,8 +75,42 @@ def test_a_block_that_fails_stops_the_sweep_and_frees_its_files(opened, sharing,
     rows.tofile(tmp_path / "x")
     view, pairs = View(FileRows(tmp_path / "x", 0, X.shape, X.dtype)), np.vstack([PAIRS, [row, row]])
     with sw.resources(memory=1000), pytest.raises(sw.SamewiseError, match=f"row {row},"), sharing():
-        list(sweep(view, [pairs], lambda *_: None))
+        list(sweep(view, [pairs], list))
     assert all(file.closed for file in opened)
+
+
+def test_the_stages_of_a_cascade_share_their_files(opened, tmp_path):
+    np.save(tmp_path / "x.npy", X)
+    with sw.resources(memory="100kB"):
+        sw.ECML().fit_pairs(np.load(tmp_path / "x.npy", mmap_mode="r"), PAIRS, np.arange(len(PAIRS)) % 2)
+    assert len(opened) == scratch.N_FILES
+
+
+@pytest.mark.parametrize("hubs", [slice(None, 2), slice(-2, None)], ids=["first", "last"])
+def test_rows_that_are_in_very_many_pairs_stay_within_the_budget(hubs, tmp_path, monkeypatch):
+    monkeypatch.setattr(scratch, "PAGE", 2**21)
+    x = np.random.default_rng(0).standard_normal((60_000, 128), np.float32)
+    np.save(tmp_path / "x.npy", x)
+    rows = np.arange(len(x))
+    pairs = np.stack([rows, rows[hubs][rows % 2]], axis=1)[2:-2]
+    same, learner = pairs[:, 0] % 3 == 0, sw.RMML()
+    expected = learner.fit_pairs(x, pairs, same).get_mahalanobis_matrix()
+    tracemalloc.start()
+    with sw.resources(memory="16MB"):
+        learner.fit_pairs(np.load(tmp_path / "x.npy", mmap_mode="r"), pairs, same)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16e6
+    assert_close(learner.get_mahalanobis_matrix(), expected, 1e-3)
+
+
+def test_stopping_drops_no_task_that_a_later_one_may_wait_for():
+    gate = runner._Gate()
+    gate.run(1, str, "begun")
+    gate.is_shut = True
+    assert gate.run(0, str, "awaited") == "awaited"
+    with pytest.raises(CancelledError):
+        gate.run(2, str, "skipped")
 
 
 def test_a_full_disk_is_named(monkeypatch):
