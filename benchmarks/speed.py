@@ -202,10 +202,11 @@ def disk():
             os.fsync(file.fileno())
         size = path.stat().st_size
         for layout in LAYOUTS:
-            one_read = seconds(partial(read_through, path), 2)  # The first may fill a cache that the job then enjoys.
+            before = seconds(partial(read_through, path), 2)
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 took, peak, moved = fresh.submit(fit_from_disk, path, layout).result()
-            traffic = moved / size * one_read
+            # The job may enjoy a cache that the first reads only filled, so it is allowed the quickest one's rate.
+            traffic = moved / size * min(before, seconds(partial(read_through, path), 2))
             name = f"EC-RMML on 4.5 million rows from disk, {layout}: {took:.0f} s less {traffic:.0f} s of traffic"
             report(name, took - traffic, tenths[layout], "a tenth in memory")
             report("its peak resident memory", peak / 1e9, size / 1e9, "the file", "GB")
