@@ -1,7 +1,7 @@
 """The short cuts for large data, each against the long way."""
 
 import logging
-from threading import Event
+from threading import Event, get_ident
 
 import numpy as np
 import pytest
@@ -124,6 +124,13 @@ def test_jobs_in_threads_speak_in_the_order_of_their_tasks(monkeypatch, caplog):
     with listening() as heard, caplog.at_level(logging.INFO, "samewise"):
         assert list(runner.jobs_in_threads(job, [0, 1])) == [0, 1]
     assert (heard, caplog.messages) == (["warning 0", "warning 1"], ["note 0", "note 1"])
+
+
+@pytest.mark.parametrize(("count", "expected"), [(1, [True]), (4, [False] * 4), (5, [False] * 4 + [True])])
+def test_a_job_that_is_left_over_runs_in_the_callers_thread(monkeypatch, count, expected):
+    monkeypatch.setattr(runner, "n_threads", lambda: 2)
+    caller = get_ident()
+    assert list(runner.jobs_in_threads(lambda _: get_ident() == caller, range(count))) == expected
 
 
 def test_jobs_in_turn_speak_at_once(caplog):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextvars import copy_context
 from functools import cache
-from itertools import accumulate, pairwise
+from itertools import accumulate, chain, pairwise
 from typing import Any, TypeVar
 
 import numpy as np
@@ -121,7 +121,10 @@ def jobs_in_threads(work: Callable[[T], R], tasks: Iterable[T], most: float = ma
         with held_back() as sayings:
             return work(task), sayings
 
-    for result, sayings in in_threads(quietly, tasks, most):
+    todo = list(tasks)
+    # A job that would be left to run alone in a thread runs here, where it can use every core.
+    odd_one = [todo.pop()] if len(todo) % max(int(min(n_threads(), most)), 1) == 1 else []
+    for result, sayings in chain(in_threads(quietly, todo, most), map(quietly, odd_one)):
         for say in sayings:
             say()
         yield result

@@ -27,6 +27,14 @@ class Affine(Step):
             y += like(self.offset, x)
         return y
 
+    def into(self, x: Array, out: Array) -> None:
+        if not isinstance(x, np.ndarray):
+            super().into(x, out)
+            return
+        np.matmul(x if self.center is None else x - like(self.center, x), like(self.matrix, x), out=out)
+        if self.offset is not None:
+            out += like(self.offset, x)
+
     def exported(self, x: Value) -> Value:
         y = (x if self.center is None else x - self.center) @ self.matrix
         return y if self.offset is None else y + self.offset
