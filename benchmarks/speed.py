@@ -190,9 +190,8 @@ def read_through(path):
 
 
 def disk():
+    """A job is set against its tenth just before and just after it."""
     tenth = large()
-    tenths = {layout: seconds(partial(work, *tenth), 2) for layout, work in LAYOUTS.items()}
-    del tenth
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "x.npy")
         with path.open("wb") as file:
@@ -201,14 +200,15 @@ def disk():
             file.writelines(block.data for block in blocks(labels(10 * ROWS)[0]))
             os.fsync(file.fileno())
         size = path.stat().st_size
-        for layout in LAYOUTS:
-            before = seconds(partial(read_through, path), 2)
+        for layout, work in LAYOUTS.items():
+            tenths, reads = [seconds(partial(work, *tenth), 2)], [seconds(partial(read_through, path), 2)]
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as fresh:
                 took, peak, moved = fresh.submit(fit_from_disk, path, layout).result()
-            # The job may enjoy a cache that the first reads only filled, so it is allowed the quickest one's rate.
-            traffic = moved / size * min(before, seconds(partial(read_through, path), 2))
+            reads.append(seconds(partial(read_through, path), 2))
+            tenths.append(seconds(partial(work, *tenth), 2))
+            traffic = moved / size * min(reads)  # The job may enjoy a cache that the first reads only filled.
             name = f"EC-RMML on 4.5 million rows from disk, {layout}: {took:.0f} s less {traffic:.0f} s of traffic"
-            report(name, took - traffic, tenths[layout], "a tenth in memory")
+            report(name, took - traffic, np.mean(tenths), "a tenth in memory")
             report("its peak resident memory", peak / 1e9, size / 1e9, "the file", "GB")
 
 
