@@ -1,6 +1,9 @@
 """Steps that a model may take before its head; `table_steps` has the rest. Each can also write itself as ONNX."""
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -22,18 +25,19 @@ class Affine(Step):
     offset: Floats | None = None
 
     def __call__(self, x: Array) -> Array:
-        y = (x if self.center is None else x - like(self.center, x)) @ like(self.matrix, x)
+        return self._mapped(x, operator.matmul)
+
+    def into(self, x: Array, out: Array) -> None:
+        if isinstance(x, np.ndarray):
+            self._mapped(x, partial(np.matmul, out=out))
+        else:
+            super().into(x, out)
+
+    def _mapped(self, x: Array, multiply: Callable[[Array, Array], Array]) -> Array:
+        y = multiply(x if self.center is None else x - like(self.center, x), like(self.matrix, x))
         if self.offset is not None:
             y += like(self.offset, x)
         return y
-
-    def into(self, x: Array, out: Array) -> None:
-        if not isinstance(x, np.ndarray):
-            super().into(x, out)
-            return
-        np.matmul(x if self.center is None else x - like(self.center, x), like(self.matrix, x), out=out)
-        if self.offset is not None:
-            out += like(self.offset, x)
 
     def exported(self, x: Value) -> Value:
         y = (x if self.center is None else x - self.center) @ self.matrix

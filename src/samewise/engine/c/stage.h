@@ -53,7 +53,8 @@ TARGET int NAMED(stage)(const Rows *rows, const Blocks *blocks, const Size *widt
     Size n_in = rows->width / LANES + 1, n_out = out->width / LANES + 2;
     void *memory = allocate((n_weights + HEIGHT * (n_in + n_out)) * sizeof(Vector) + n_columns * sizeof(Size));
     if (!memory) return 0;
-    Vector *weights = first_line(memory), *held = weights + n_weights, *mapped = held + HEIGHT * n_in, *unfilled = weights;
+    Vector *weights = first_line(memory), *unfilled = weights;
+    Vector *held = weights + n_weights, *mapped = held + HEIGHT * n_in;
     Size *offsets = (Size *)(mapped + HEIGHT * n_out);
     for (Size k = 0; k < n_columns; k++)
         offsets[k] = blocks->columns[k] / LANES * HEIGHT * LANES + blocks->columns[k] % LANES;
