@@ -235,3 +235,12 @@ def test_long_label_files_are_read_in_parts_and_share_their_strings(tmp_path, mo
 def test_quoted_labels_lose_their_quotes(tmp_path):
     labels = read_labels(write(tmp_path / "labels", '"identity"\n"Lee, A"\nBo\n'))
     assert labels.identities.tolist() == ["Lee, A", "Bo"]
+
+
+def test_columns_named_id_and_identity_do_not_displace_the_saved_ones(tmp_path):
+    columns = {"ID": [*"1234"], "identity": [*"wxyz"]}
+    saved = Vectors(X, np.array(IDS), np.array(NAMES), {name: np.array(cells) for name, cells in columns.items()})
+    write_vectors(tmp_path / "v.npz", saved)
+    vectors = read_vectors(tmp_path / "v.npz")
+    assert_labelled(vectors)
+    assert {name: cells.tolist() for name, cells in vectors.columns.items()} == columns

@@ -41,6 +41,9 @@ def vectors_from_arrays(content: NamedArrays, selection: Selection, labels: Labe
             f"{source}: it has no named columns, so no {listed(selection.named_columns)}; "
             f"give identities and other columns in a table with {option('labels')}, or use Parquet or a table"
         )
+    if content.is_native:
+        # Samewise saves its own under the plurals. An array named "id" beside them is one of the user's columns.
+        selection = replace(selection, id_headings=("ids", "id"), identity_headings=("identities", "identity"))
     roles = selection.roles(list(arrays), source)
     other_arrays = list(arrays.values())
 

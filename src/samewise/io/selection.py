@@ -106,6 +106,8 @@ class Selection:
 
     Attributes
     ----------
+    id_headings, identity_headings : sequence of str
+        The headings to look for, in order of preference, if the user named no such column.
     keep_if_present : sequence of str
         Columns to keep if the table has them. The label file has them too, so their absence is no error.
     model_columns : tuple of str or None
@@ -129,6 +131,8 @@ class Selection:
     sheet: str | None = _one_name()
     labels_sheet: str | None = _one_name()
 
+    id_headings: Sequence[str] = DEFAULT_ID_HEADINGS
+    identity_headings: Sequence[str] = DEFAULT_IDENTITY_HEADINGS
     keep_if_present: Sequence[str] = ()
     model_columns: tuple[str, ...] | None = None
     model_width: int | None = None
@@ -200,8 +204,8 @@ class Selection:
                 return None
             return found
 
-        id_position = find_column(self.id_column, DEFAULT_ID_HEADINGS)
-        identity_position = find_column(self.identity_column, DEFAULT_IDENTITY_HEADINGS)
+        id_position = find_column(self.id_column, self.id_headings)
+        identity_position = find_column(self.identity_column, self.identity_headings)
         taken = {id_position, identity_position, *kept, *chosen, *ignored}
         free = [position for position in range(len(headings)) if position not in taken]
         return Roles(headings, id_position, identity_position, kept, chosen, free)

@@ -56,6 +56,8 @@ class NamedArrays:
         The MATLAB variables of kinds that are not read, each with the bytes that its numbers take, as far as is known.
     from_python : bool
         Whether this is a MATLAB file that SciPy wrote.
+    is_native : bool
+        Whether this is an .npz file that Samewise wrote.
     skipped : dict of str to str
         Why each skipped photo gave no vector, by its id.
     skipped_identities : dict of str to str
@@ -70,6 +72,7 @@ class NamedArrays:
     ids_are_paths: bool = False
     unread: dict[str, int] = field(default_factory=dict)
     from_python: bool = False
+    is_native: bool = False
     skipped: dict[str, str] = field(default_factory=dict)
     skipped_identities: dict[str, str] = field(default_factory=dict)
 

@@ -170,6 +170,7 @@ def read_npz(path: Path) -> NamedArrays:
         arrays,
         recipe=as_read_from(recipe, path),
         feature_names=feature_names or None,
+        is_native=bool(metadata),
         skipped=skip_reasons,
         skipped_identities=skipped_identities,
     )
