@@ -111,3 +111,12 @@ def test_tables_disarm_formulas_and_keep_every_digit(tmp_path):
     write_table(tmp_path / "t.csv", {"a": ["=1+1", "@x", "007"], "score": [-1 / 3, np.nan, 1e-300]})
     rows = list(csv.reader((tmp_path / "t.csv").read_text().splitlines()))
     assert rows == [["a", "score"], ["'=1+1", repr(-1 / 3)], ["'@x", "nan"], ["007", "1e-300"]]
+
+
+@pytest.mark.parametrize(
+    "text", ["query,candidate,decision\nx,y,1\nx,z,0\n", "query,candidate,decision,gt\nx,y,1,0\nx,z,0,1\n"]
+)
+def test_decisions_are_the_truth_only_if_they_are_named(tmp_path, text):
+    with pytest.raises(SamewiseError, match=r'"decision".*`pair_columns`'):
+        read(tmp_path, text)
+    assert read_pairs(tmp_path / "pairs", pair_columns="query,candidate,decision").same.tolist() == [True, False]

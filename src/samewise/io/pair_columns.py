@@ -239,11 +239,15 @@ def _guess_label_column(columns: list[Column], same_label: str | None, source: s
         return None
     column = candidates[0]
     if heading_key(column.name) not in VAGUE_LABEL_HEADINGS and not surely_labels_pairs(column):
-        raise SamewiseError(
-            f'{source}: cannot tell if column "{column.name}" says which pairs are the same; head it '
-            f'"same", or name the columns of the two ids and of any labels with {option("pair_columns")}'
-        )
+        raise _doubtful_labels_error(column, source)
     return column
+
+
+def _doubtful_labels_error(column: Column, source: str) -> SamewiseError:
+    return SamewiseError(
+        f'{source}: cannot tell if column "{column.name}" says which pairs are the same; head it '
+        f'"same", or name the columns of the two ids and of any labels with {option("pair_columns")}'
+    )
 
 
 def _columns_by_count(
@@ -265,6 +269,8 @@ def _columns_by_count(
         first, middle, last = rest
         # A tie goes to the last column, as in Kaldi's lists, and then to the first, as in VoxCeleb's.
         labels = max((last, first, middle), key=partial(_label_share, same_label=same_label))
+        if OUTCOME_HEADING.search(heading_key(labels.name)):
+            raise _doubtful_labels_error(labels, table.source)
     a, b = (column for column in rest if column is not labels)
     return PairColumns(a, b, labels, folds)
 
