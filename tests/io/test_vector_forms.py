@@ -332,3 +332,9 @@ def test_a_single_key_above_vectors_is_no_identity(write, content):
 def test_an_index_of_numbers_is_no_feature(write):
     frame = pd.DataFrame(X, index=[-1.5, 0.5, 2, 3]).assign(identity=NAMES)
     assert_read(sw.read_vectors(write("v.json", frame.to_json())))
+
+
+def test_a_chosen_number_is_not_dropped_beside_chosen_vectors(write):
+    path = write("v.csv", 'emb,age\n"[1.5, 2]",3.5\n"[1, 2.5]",4.5\n')
+    with pytest.raises(sw.SamewiseError, match='cannot join the vectors in "emb"'):
+        sw.read_vectors(path, feature_columns=["emb", "age"])

@@ -73,9 +73,10 @@ def _with_found_features(roles: Roles, columns: Sequence[Column], selection: Sel
     rivals = [] if roles.features else numeric
     vector_column = choose_vector_column(lists, rivals, source)
     if vector_column is not None:
-        if roles.categories:
+        if roles.categories or len(set(roles.features)) > 1:
+            others = "categories" if roles.categories else "other features"
             raise SamewiseError(
-                f'{source}: categories cannot join the vectors in "{vector_column.name}"; '
+                f'{source}: {others} cannot join the vectors in "{vector_column.name}"; '
                 "give each number a column of its own"
             )
         return replace(roles, features=[columns.index(vector_column)])
