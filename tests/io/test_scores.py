@@ -108,3 +108,20 @@ def test_real_scores(real_data):
     assert ((~compared).sum(), bob.same[compared].sum(), (~bob.same[compared]).sum()) == (54, 451, 495)
     spoofing = read_scores(real_data / "scores/asvspoof2019-ocsoftmax.txt")
     assert (len(spoofing), spoofing.same.sum(), spoofing.a) == (71_237, 7355, None)
+
+
+def test_two_unknowns_are_no_same_pair(saved):
+    lines = "identity_a,identity_b,score\nann,ann,0.9\nann,unknown,0.2\n"
+    assert read_scores(saved(lines)).same.tolist() == [True, False]
+    with pytest.raises(SamewiseError, match=r'line 4, .* both identities are "unknown"'):
+        read_scores(saved(lines + "unknown,unknown,0.1\n"))
+
+
+def test_identities_do_not_overrule_labels(saved):
+    lines = "claimed_id,real_id,label,score\nann,ann,target,0.9\nann,bo,nontarget,0.2\n"
+    assert read_scores(saved(lines)).identity_b.tolist() == ["ann", "bo"]
+    path = saved(lines + "ann,ann,spoof,0.8\n")
+    with pytest.raises(SamewiseError, match=r"line 4, .*`label_column`"):
+        read_scores(path)
+    scores = read_scores(path, label_column="label")
+    assert (scores.same.tolist(), scores.spoof.tolist()) == ([True, False, False], [False, False, True])

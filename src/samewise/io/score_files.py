@@ -11,12 +11,13 @@ from samewise.core.command import option
 from samewise.core.diagnostics import note
 from samewise.core.errors import SamewiseError
 from samewise.core.files import PathLike
+from samewise.core.placeholders import are_placeholders
 from samewise.core.texts import heading_key
 from samewise.io.formats.column import Column
 from samewise.io.formats.guards import reading
 from samewise.io.formats.registry import SheetChoice
 from samewise.io.pair_columns import Sides
-from samewise.io.pair_labels import read_same, read_spoof, spoofs_if_mixed
+from samewise.io.pair_labels import SAME_LABELS, is_label, label_key, read_same, read_spoof, spoofs_if_mixed
 from samewise.io.pair_lists import PairTable, read_pair_table
 from samewise.io.score_tables import LLR_HEADINGS, SCORE_HEADINGS, ScoreTable
 from samewise.io.trial_scores import score_of_each_trial
@@ -162,12 +163,38 @@ def _labelled_by_identities(table: ScoreTable, score_column: Column, scores: Flo
     )
 
     same = claimed == real
+    _refuse_shared_placeholders(identities.a, claimed, same)
     spoof = None
     is_attack = table.read_attacks()
     if is_attack is not None:
         same = same & ~is_attack  # An attack is listed under its victim's identity, but is no same pair.
         spoof = spoofs_if_mixed(is_attack, same)
+    _refuse_contradicting_labels(table, same)
     return ScoreList(scores, same, ids_a, ids_b, claimed, real, table.source, spoof)
+
+
+def _refuse_shared_placeholders(column: Column, claimed: Texts, same: Bools) -> None:
+    """Refuse a pair whose identities agree only because both are a placeholder, such as "unknown"."""
+    names = list(dict.fromkeys(claimed[same].tolist()))
+    for name, is_placeholder in zip(names, are_placeholders(names), strict=True):
+        if is_placeholder:
+            row = (same & (claimed == name)).argmax()
+            raise column.error(row, f'both identities are "{name}", which means no label; name them or remove the row')
+
+
+def _refuse_contradicting_labels(table: ScoreTable, same: Bools) -> None:
+    """Refuse a column of usual labels that disagrees with the identities, as it does for a spoof of the claimed one."""
+    labels = table.find_headed_labels()
+    if labels is None:
+        return
+    texts = labels.texts()
+    known = [label for label in set(texts.tolist()) if is_label(label)]
+    meaning_same = [label for label in known if label_key(label) in SAME_LABELS]
+    disagrees = np.isin(texts, known) & (np.isin(texts, meaning_same) != same)
+    if disagrees.any():
+        row = disagrees.argmax()
+        advice = f"name this column with {option('label_column')} if it is the truth, or else rename it"
+        raise labels.error(row, f'"{texts[row]}" disagrees with the identities of this pair; {advice}')
 
 
 def _complete_ids(id_columns: Sides | None) -> tuple[Texts, Texts] | tuple[None, None]:

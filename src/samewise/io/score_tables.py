@@ -96,7 +96,7 @@ class ScoreTable:
         if headed is not None:
             return headed
 
-        labels = self._find(LABEL_HEADINGS, label_column)
+        labels = self.find_headed_labels(label_column)
         numeric = [column for column in self.columns if column is not labels and column.share(is_number) >= 0.5]
         unlike_labels = [column for column in numeric if column.share(is_label) < 1]
         candidates = unlike_labels or numeric
@@ -129,7 +129,7 @@ class ScoreTable:
         It is found by its heading if possible, and otherwise by its cells. In a table of two columns, it is the one
         beside the scores.
         """
-        headed = self._find(LABEL_HEADINGS, label_column)
+        headed = self.find_headed_labels(label_column)
         if headed is not None:
             return headed
 
@@ -173,6 +173,10 @@ class ScoreTable:
     def find_headed_ids(self) -> Sides | None:
         """Return the two columns of ids, if their headings show which they are."""
         return find_sides(self.columns, self.source)
+
+    def find_headed_labels(self, label_column: str | None = None) -> Column | None:
+        """Return the column of labels that the user named, or else any that has a usual heading."""
+        return self._find(LABEL_HEADINGS, label_column)
 
     def read_attacks(self) -> Bools | None:
         """Return which rows are spoofing attacks, if the file gives their kind as bob's files do."""
