@@ -15,7 +15,7 @@ from samewise.core.texts import COLUMN_NAME, MAX_QUOTED_LENGTH, heading_key, lis
 from samewise.core.vectors import Vectors
 from samewise.io.file_names import field_names, identities_from_folders
 from samewise.io.formats.guards import NamedArrays
-from samewise.io.label_files import LabelFile
+from samewise.io.label_matching import LabelFile
 from samewise.io.loading import finish_reading
 from samewise.io.selection import DEFAULT_IDENTITY_HEADINGS, Roles, Selection
 

@@ -22,6 +22,7 @@ from samewise.io.formats.grid import Grid, joined, read_parts
 from samewise.io.formats.registry import SheetChoice
 from samewise.io.formats.text_cells import WHOLE_LINES
 from samewise.io.headers import TOP_ROWS, find_column, find_table, is_pandas_header, without_row_numbers, without_titles
+from samewise.io.label_matching import LabelFile
 
 
 def _spellings(*words: str) -> tuple[str, ...]:
@@ -83,18 +84,7 @@ class LabelLayout:
     is_guess: bool = False
 
 
-@dataclass(frozen=True, eq=False)
-class LabelTable:
-    """What was read from a table of labels. `LabelFile` explains the attributes."""
-
-    identities: Texts
-    ids: Texts | None
-    may_have_header: bool
-    columns: dict[str, Texts]
-    error_if_unconfirmed: SamewiseError | None
-
-
-def read_label_table(path: Path, columns: Sequence[str], keep: Sequence[str], sheet: SheetChoice) -> LabelTable:
+def read_label_table(path: Path, columns: Sequence[str], keep: Sequence[str], sheet: SheetChoice) -> LabelFile:
     """Read a table of labels, a part at a time. `read_labels` explains the arguments."""
     parts = read_parts(path, sheet=sheet)
     top = _take_top(parts)
@@ -366,7 +356,7 @@ def _has_digit(text: str) -> bool:
     return any(map(str.isdigit, text))
 
 
-def _gather(layout: LabelLayout, later_parts: Iterable[Grid], keep: Sequence[str]) -> LabelTable:
+def _gather(layout: LabelLayout, later_parts: Iterable[Grid], keep: Sequence[str]) -> LabelFile:
     """Read the ids, the identities and the kept columns from the top of the file and from each later part."""
     top = layout.top
     width = len(top.headings)
@@ -393,9 +383,10 @@ def _gather(layout: LabelLayout, later_parts: Iterable[Grid], keep: Sequence[str
 
     identities = np.concatenate(identity_parts)
     ids = np.concatenate(id_parts) if id_parts else None
-    return LabelTable(
+    return LabelFile(
         identities=identities,
         ids=ids,
+        source=top.source,
         may_have_header=not top.header and _starts_oddly(identities, ids),
         columns={name: np.concatenate(pieces) for name, pieces in kept_parts.items()},
         error_if_unconfirmed=_unclear_error(top) if layout.is_guess else None,

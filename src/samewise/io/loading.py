@@ -17,7 +17,7 @@ from samewise.engine.resources import current, memory_budget
 from samewise.engine.runner import in_threads, spans
 from samewise.io.file_names import with_name_fields
 from samewise.io.formats.npz import CHUNK_VALUES
-from samewise.io.label_files import LabelFile
+from samewise.io.label_matching import LabelFile
 from samewise.io.selection import Selection
 
 MAX_SHARE_OF_MEMORY = 0.25

@@ -16,7 +16,7 @@ from samewise.io.column_roles import UNNAMED, find_roles, is_text_index
 from samewise.io.formats.column import Column, as_features
 from samewise.io.formats.grid import Grid
 from samewise.io.headers import NUMBERING, find_table, heads_numbers, refuse_units
-from samewise.io.label_files import LabelFile
+from samewise.io.label_matching import LabelFile
 from samewise.io.label_tables import ID_HEADINGS
 from samewise.io.loading import finish_reading
 from samewise.io.selection import Roles, Selection

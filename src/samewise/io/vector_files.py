@@ -15,7 +15,8 @@ from samewise.io.file_names import field_names
 from samewise.io.formats.guards import NamedArrays, reading
 from samewise.io.formats.registry import SheetChoice, open_vector_file
 from samewise.io.formats.shards import shards_in
-from samewise.io.label_files import LabelFile, read_labels
+from samewise.io.label_files import read_labels
+from samewise.io.label_matching import LabelFile
 from samewise.io.selection import Selection
 
 
