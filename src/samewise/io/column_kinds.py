@@ -15,7 +15,8 @@ from samewise.core.command import option
 from samewise.core.diagnostics import note
 from samewise.core.errors import SamewiseError
 from samewise.core.texts import BEYOND_LIMIT, NO_VALUE, heading_key, is_gap, is_number, listed
-from samewise.io.formats.column import Column, is_number_type, storage
+from samewise.io.formats.column import Column
+from samewise.io.formats.vector_cells import is_number_type, storage
 from samewise.io.headers import snake_case_key
 from samewise.io.sources import TableSource
 

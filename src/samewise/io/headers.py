@@ -17,9 +17,10 @@ from samewise.core.arrays import Floats
 from samewise.core.errors import SamewiseError
 from samewise.core.labels import tidy
 from samewise.core.texts import find_heading, heading_key, is_gap, is_number
-from samewise.io.formats.column import Column, is_vector_text
-from samewise.io.formats.grid import Grid
+from samewise.io.formats.column import Column
+from samewise.io.formats.grid import LINE, Grid
 from samewise.io.formats.text_cells import SPACES
+from samewise.io.formats.vector_cells import is_vector_text
 
 TOP_ROWS = 50
 """The header is sought among this many rows. More would allow longer preambles, but risk taking data for a header."""
@@ -72,7 +73,7 @@ def find_table(
     Grid
         The rows below the header. If there is no header, they are the rows below any titles.
     """
-    if grid.unit != "line":  # The entries of JSON or of an array have no titles or header among them.
+    if grid.unit != LINE:  # The entries of JSON or of an array have no titles or header among them.
         return grid
     grid = _without_split_titles(grid)
     width = median_high(grid.widths[:WIDTH_SAMPLE_ROWS].tolist())
@@ -222,7 +223,7 @@ def snake_case_key(heading: str) -> str:
 
 def without_titles(grid: Grid) -> Grid:
     """Return a grid without the comments and titles at its top."""
-    if grid.unit != "line":
+    if grid.unit != LINE:
         return grid
     grid = _without_split_titles(grid)
     max_titles = min(len(grid) - 1, TOP_ROWS)
@@ -339,7 +340,7 @@ def _ends_with_its(summary: Callable[[Floats], float], column: Column) -> bool:
 
 def refuse_units(table: Grid) -> None:
     """Refuse a first row that has text over the columns of numbers and over no others, as a row of units does."""
-    if not table.header or table.unit != "line" or len(table) < 3:
+    if not table.header or table.unit != LINE or len(table) < 3:
         return
     n_units = 0
     for cell, value in zip_longest(table.row(0), _values_below(table, 0), fillvalue=""):

@@ -12,7 +12,7 @@ from samewise.core.errors import SamewiseError
 from samewise.core.files import PathLike
 from samewise.core.pairs import PairList
 from samewise.io.formats.column import Column
-from samewise.io.formats.grid import Grid, read_grid
+from samewise.io.formats.grid import LINE, Grid, read_grid
 from samewise.io.formats.guards import reading
 from samewise.io.formats.registry import SheetChoice
 from samewise.io.headers import without_row_numbers, without_titles
@@ -80,7 +80,7 @@ def read_pair_table(path: Path, named: Sequence[str], same_label: str | None, sh
         raise SamewiseError(f"{option('pair_columns')} names the columns of two ids, then of any labels and folds")
     with reading(path):
         grid = read_grid(path, sheet)
-        if not named and grid.unit == "line":
+        if not named and grid.unit == LINE:
             numbered_pairs = read_numbered_pairs(without_titles(grid))
             if numbered_pairs is not None:
                 return PairTable(numbered_pairs)
@@ -120,7 +120,7 @@ def _read_one_line_a_pair(table: Grid, columns: PairColumns, same_label: str | N
     folds = None
     if columns.folds is not None:
         folds = _fold_numbers(columns.folds.names())
-    lines = table.lines if table.unit == "line" else None
+    lines = table.lines if table.unit == LINE else None
     return PairList(ids_a, ids_b, same, folds, table.source, lines, is_spoof)
 
 

@@ -11,7 +11,8 @@ from samewise.core.arrays import Floats
 from samewise.core.errors import SamewiseError
 from samewise.core.ids import PHOTO_SUFFIXES
 from samewise.core.texts import listed
-from samewise.io.formats.column import NUMBER, Column
+from samewise.io.formats.column import Column
+from samewise.io.formats.vector_cells import NUMBER
 
 Box = tuple[float, float, float, float]
 """Left, top, width and height, in pixels of the upright photo."""

@@ -12,7 +12,7 @@ from samewise.core.diagnostics import warn
 from samewise.core.errors import SamewiseError
 from samewise.core.texts import NO_VALUE, find_heading, heading_key, is_number, listed, require_heading
 from samewise.io.formats.column import Column
-from samewise.io.formats.grid import Grid, read_grid
+from samewise.io.formats.grid import LINE, Grid, read_grid
 from samewise.io.formats.registry import SheetChoice
 from samewise.io.headers import counts_columns, find_table, without_row_numbers
 from samewise.io.pair_columns import LABEL_HEADINGS, OUTCOME_HEADING, Sides, find_sides
@@ -252,7 +252,7 @@ def _without_numbered_header(table: Grid) -> Grid:
 
     Such a line could be a label and a score. It is a header only if some column below it has no whole number.
     """
-    if table.header or table.unit != "line" or len(table) < MIN_ROWS_TO_INFER_HEADER:
+    if table.header or table.unit != LINE or len(table) < MIN_ROWS_TO_INFER_HEADER:
         return table
     first_row = table.row(0)
     if not counts_columns(first_row):

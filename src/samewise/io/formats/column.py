@@ -22,10 +22,6 @@ from samewise.core.texts import BEYOND_LIMIT, NO_VALUE, listed
 from samewise.io.formats import vector_cells
 from samewise.io.formats.vector_cells import LIST_TYPES, is_vector_text, storage
 
-# The modules that guess what columns are for import these two from here.
-NUMBER = vector_cells.NUMBER
-is_number_type = vector_cells.is_number_type
-
 SAMPLED_CELLS = 256
 """What a column holds is guessed from so many cells. More would be surer, but a table may have thousands of columns."""
 SAMPLED_RUNS = 8
