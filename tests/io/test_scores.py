@@ -115,6 +115,8 @@ def test_two_unknowns_are_no_same_pair(saved):
     assert read_scores(saved(lines)).same.tolist() == [True, False]
     with pytest.raises(SamewiseError, match=r'line 4, .* both identities are "unknown"'):
         read_scores(saved(lines + "unknown,unknown,0.1\n"))
+    numbered_below_zero = "identity_a,identity_b,score\n-1,-1,0.9\n-1,-3,0.2\n"
+    assert read_scores(saved(numbered_below_zero)).same.tolist() == [True, False]
 
 
 def test_identities_do_not_overrule_labels(saved):

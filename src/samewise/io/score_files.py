@@ -162,8 +162,8 @@ def _labelled_by_identities(table: ScoreTable, score_column: Column, scores: Flo
         f'{table.source}: same means that columns "{identities.a.name}" and "{identities.b.name}" agree',
     )
 
+    _refuse_shared_placeholders(identities.a, claimed, real)
     same = claimed == real
-    _refuse_shared_placeholders(identities.a, claimed, same)
     spoof = None
     is_attack = table.read_attacks()
     if is_attack is not None:
@@ -173,13 +173,15 @@ def _labelled_by_identities(table: ScoreTable, score_column: Column, scores: Flo
     return ScoreList(scores, same, ids_a, ids_b, claimed, real, table.source, spoof)
 
 
-def _refuse_shared_placeholders(column: Column, claimed: Texts, same: Bools) -> None:
+def _refuse_shared_placeholders(column: Column, claimed: Texts, real: Texts) -> None:
     """Refuse a pair whose identities agree only because both are a placeholder, such as "unknown"."""
-    names = list(dict.fromkeys(claimed[same].tolist()))
-    for name, is_placeholder in zip(names, are_placeholders(names), strict=True):
-        if is_placeholder:
-            row = (same & (claimed == name)).argmax()
-            raise column.error(row, f'both identities are "{name}", which means no label; name them or remove the row')
+    names = list({*claimed.tolist(), *real.tolist()})  # Whether -1 is a placeholder depends on all the other names.
+    placeholders = np.array(names, object)[are_placeholders(names)]
+    is_false_same = (claimed == real) & np.isin(claimed, placeholders)
+    if is_false_same.any():
+        row = is_false_same.argmax()
+        problem = f'both identities are "{claimed[row]}", which means no label'
+        raise column.error(row, f"{problem}; name them or remove the row")
 
 
 def _refuse_contradicting_labels(table: ScoreTable, same: Bools) -> None:
