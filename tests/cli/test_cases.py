@@ -131,7 +131,7 @@ def test_scores_that_separate_are_read_so(run, case, arguments):
     [
         ("joined-scp", "xvector.scp", 2, 'has the key "e0" at byte 3, not "t0"'),
         ("labels-identity-first", "reps.csv --labels pid_cam.txt", 2, "pid_cam.txt: cannot tell which column"),
-        ("unlabelled-minus-one", "vectors.csv", 0, 'left out the 12 vectors whose identity is "-1"'),
+        ("unlabelled-minus-one", "vectors.csv", 0, '12 vectors have no label, since their identity is "-1"'),
         ("market-folders", "market --features lbp", 2, "give --name-pattern"),
         ("column-units", "vectors.csv --method kissme --method plda", 0, "kissme, plda. Standardise the columns"),
     ],

@@ -110,6 +110,15 @@ def test_the_rows_of_a_placeholder_are_left_out(name):
     np.testing.assert_array_equal(checked(*with_strangers(name)).vectors.features, X)
 
 
+@pytest.mark.parametrize(("name", "quoted"), [("-1", ["-1"]), ("", []), (None, [])])
+def test_the_note_on_unlabelled_rows_quotes_only_the_users_names_and_does_not_call_them_unused(name, quoted):
+    with collecting() as heard:
+        checked(*with_strangers(name))
+    (said,) = (diagnostic.text for diagnostic in heard if diagnostic.code == "placeholder-rows-left-out")
+    assert re.findall('"(.*?)"', said) == quoted
+    assert "left out" not in said
+
+
 def test_a_placeholder_of_any_name_is_known_by_its_spread():
     identities = np.repeat(np.arange(40), 5)
     rows = np.r_[RNG.normal(size=(40, 12))[identities] + 0.3 * RNG.normal(size=(200, 12)), RNG.normal(size=(30, 12))]

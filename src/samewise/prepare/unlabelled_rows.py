@@ -12,7 +12,7 @@ import numpy as np
 from samewise.core.arrays import Floats, Ints
 from samewise.core.diagnostics import note, warn
 from samewise.core.errors import SamewiseError
-from samewise.core.placeholders import are_placeholders
+from samewise.core.placeholders import UNLABELLED, are_placeholders
 from samewise.core.rows import Rows
 from samewise.core.texts import listed
 from samewise.prepare.examples import Examples
@@ -54,19 +54,20 @@ def without_unlabelled(examples: Examples) -> Examples:
         return examples
 
     source = examples.vectors.source
-    placeholders = listed(identities.names[is_placeholder].tolist())
+    placeholder_names = identities.names[is_placeholder].tolist()
     if is_placeholder.all():
         has_labelled_pairs = examples.pairs is not None and not examples.same_is_implied
         if not has_labelled_pairs:
+            placeholders = listed(placeholder_names)
             raise SamewiseError(f"{source}: every identity is {placeholders}, which means no label; label the vectors")
         return replace(examples, given_identities=None)
 
     is_unlabelled = is_placeholder[identities.codes]
     n_unlabelled = is_unlabelled[: examples.n_samples].sum()
+    # `fit` may still learn from these rows, so the note speaks only of the rates.
     note(
         "placeholder-rows-left-out",
-        f"{source}: left out the {n_unlabelled:,} vectors whose identity is {placeholders}, which means no label."
-        " They count in no rate.",
+        f"{source}: {n_unlabelled:,} vectors have no label{_mention_names(placeholder_names)}. They count in no rate.",
     )
     return without_rows(examples, is_unlabelled)
 
@@ -91,6 +92,13 @@ def without_catch_alls(examples: Examples, sample: Floats) -> Examples:
         anonymous_text="an identity whose vectors were as unlike each other as strangers' was left out",
     )
     return without_rows(examples, is_dropped)
+
+
+def _mention_names(placeholders: list[str]) -> str:
+    """Return a clause that quotes the placeholders, or an empty text if the identities were merely missing."""
+    if placeholders == [UNLABELLED]:
+        return ""
+    return f", since their identity is {listed(placeholders)}"
 
 
 def _find_catch_alls(rows: Rows, codes: Ints, names: list[str], sample: Floats) -> list[int]:
