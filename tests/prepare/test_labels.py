@@ -106,6 +106,20 @@ def test_a_day_for_each_row_is_sound():
     assert partition(gather(X, Y, sessions=days).sessions) == list(range(240))
 
 
+@pytest.mark.parametrize("missing", [None, np.nan, ""])
+def test_only_a_row_with_an_identity_needs_a_session(missing):
+    rows = np.r_[people(80, 1, seed=5)[0], X]
+    identities = [*[None] * 80, *Y]
+    days = [*[missing] * 80, *DAYS]
+    found = check_data(gather(rows, identities, sessions=days), None).examples
+    assert found.sessions.tolist() == gather(X, Y, sessions=DAYS).sessions.tolist()
+
+    with pytest.raises(sw.SamewiseError, match="sessions: row 319 "):
+        gather(rows, identities, sessions=[*days[:-1], missing])
+    with pytest.raises(sw.SamewiseError, match="240 of 240 rows have a session of their own"):
+        gather(rows, identities, sessions=[*days[:80], *range(240)])
+
+
 def clear_people():
     rng, identities = np.random.default_rng(0), np.repeat(np.arange(30), 4)
     return rng.normal(size=(30, 10))[identities] + 0.3 * rng.normal(size=(120, 10)), identities

@@ -11,8 +11,9 @@ from samewise.core.arrays import Bools, Ints, Texts, as_same, encode, text_array
 from samewise.core.command import is_on_command_line, option
 from samewise.core.diagnostics import note, warn
 from samewise.core.errors import SamewiseError
+from samewise.core.labels import MISSING_LABELS, as_texts
 from samewise.core.pairs import PairList, as_pairs
-from samewise.core.placeholders import with_missing_named
+from samewise.core.placeholders import are_placeholders, with_missing_named
 from samewise.core.sampling import count_different, count_same, identities_from_pairs, rows_for_fair_share, spread_turns
 from samewise.core.unusable import Screen
 from samewise.core.vectors import Vectors
@@ -245,12 +246,13 @@ def gather(
         identities = None
     vectors = as_vectors(X, name, expected, selection)
 
+    given_identities = _encode_identities(identities, X, vectors)
     examples = Examples(
         vectors,
-        given_identities=_encode_identities(identities, X, vectors),
+        given_identities=given_identities,
         sites=_encode_row_labels(split_by, "split_by", X, vectors),
         groups=_encode_row_labels(group_by, "group_by", X, vectors),
-        sessions=_encode_sessions(sessions, X, vectors),
+        sessions=_encode_sessions(sessions, X, vectors, given_identities),
         n_unusable=len(vectors.skipped_ids),
         for_model=expected is not None,
     )
@@ -313,11 +315,33 @@ def _encode_identities(identities: Any, X: Any, vectors: Vectors) -> Labels | No
     return Labels.of(with_missing_named(labels), len(vectors), f"{vectors.source}: identities")
 
 
-def _encode_sessions(sessions: Any, X: Any, vectors: Vectors) -> Ints | None:
-    labels = _encode_row_labels(sessions, "sessions", X, vectors)
-    if labels is None:
+def _encode_sessions(sessions: Any, X: Any, vectors: Vectors, identities: Labels | None) -> Ints | None:
+    """Return the session numbers. A row with no identity needs no session, since the data check takes it out."""
+    if sessions is None:
         return None
-    return number_sessions(labels.codes, labels.names, vectors.source)
+    values = _in_row_order(sessions, X, vectors)
+    is_exempt = np.zeros(len(vectors), bool)
+    if identities is not None:
+        values, is_exempt = _lend_session_to_unlabelled(values, identities)
+    labels = Labels.of(values, len(vectors), "sessions")
+
+    numbers = np.zeros(len(vectors), np.int64)
+    numbers[~is_exempt] = number_sessions(labels.codes[~is_exempt], labels.names, vectors.source)
+    return numbers
+
+
+def _lend_session_to_unlabelled(sessions: Any, identities: Labels) -> tuple[Any, Bools]:
+    """Give the first known session to each row with neither a session nor an identity, and say which rows those are."""
+    is_unlabelled = are_placeholders(identities.names.tolist())[identities.codes]
+    no_rows = np.zeros(len(is_unlabelled), bool)
+    if is_unlabelled.all() or not is_unlabelled.any():  # If all are, they stay in for the sake of labelled pairs.
+        return sessions, no_rows
+    texts = as_texts(sessions).ravel()
+    if len(texts) != len(is_unlabelled):  # Encoding them will refuse that.
+        return sessions, no_rows
+    is_missing = np.isin(texts, MISSING_LABELS)
+    lacks_both = is_missing & is_unlabelled
+    return np.where(lacks_both, texts[is_missing.argmin()], texts), lacks_both
 
 
 @dataclass(frozen=True, eq=False)
