@@ -62,22 +62,16 @@ def check_data(
     examples = without_identities(examples.labelled(), skip_identities)
     examples = without_unlabelled(examples)
     if is_training_data:
-        examples = replace(examples, vectors=with_found_codes_as_gaps(examples.vectors))
         examples = _without_mostly_missing(examples)
     examples = without_leaks(examples)  # A leaking column would hide copies and failures, so it goes before them.
 
     sample = sample_of(examples.vectors.features)
     if is_training_data:
-        refuse_codes(examples.vectors, sample)
-        n_rows_before = len(examples.vectors)
-        examples = without_oversized(examples, sample)
-        if len(examples.vectors) < n_rows_before:
-            sample = sample_of(examples.vectors.features)
+        examples, sample = _without_wild_values(examples, sample)
 
     dense = known_dense or is_dense(sample)
     if dense:
-        has_failed = blank_rows(examples.vectors.features, sample)
-        examples = _without_unusable(examples, has_failed, ALL_ZERO)
+        examples = _without_failures(examples, sample)
     sample = sample[~is_blank(sample)]
 
     examples = with_spellings_joined(examples, sample)
@@ -93,15 +87,11 @@ def check_data(
 
 def check_unlabelled(examples: Examples) -> Checked:
     """Do the part of `check_data` that needs no labels, for training data. It leaves out the unusable rows."""
-    examples = replace(examples, vectors=with_found_codes_as_gaps(examples.vectors))
     examples = _without_mostly_missing(examples)
-    sample = sample_of(examples.vectors.features)
-    refuse_codes(examples.vectors, sample)
-    examples = without_oversized(examples, sample)
-    sample = sample_of(examples.vectors.features)
+    examples, sample = _without_wild_values(examples, sample_of(examples.vectors.features))
     dense = is_dense(sample)
     if dense:
-        examples = _without_unusable(examples, blank_rows(examples.vectors.features, sample), ALL_ZERO)
+        examples = _without_failures(examples, sample)
     return Checked(examples, dense)
 
 
@@ -113,9 +103,25 @@ def without_oversized(examples: Examples, sample: Floats) -> Examples:
     return _without_unusable(examples, is_oversized, OVERSIZED)
 
 
+def _without_wild_values(examples: Examples, sample: Floats) -> tuple[Examples, Floats]:
+    """Refuse any code for a missing cell, and leave out the oversized rows. Also return a sample of what remains."""
+    refuse_codes(examples.vectors, sample)
+    kept = without_oversized(examples, sample)
+    if len(kept.vectors) < len(examples.vectors):
+        sample = sample_of(kept.vectors.features)
+    return kept, sample
+
+
+def _without_failures(examples: Examples, sample: Floats) -> Examples:
+    """Leave out the all-zero rows of dense vectors."""
+    return _without_unusable(examples, blank_rows(examples.vectors.features, sample), ALL_ZERO)
+
+
 def _without_mostly_missing(examples: Examples) -> Examples:
+    """Take a table's codes, such as -999, for missing cells. Then leave out the rows that lack most of their cells."""
     if not is_table(examples.vectors):
         return examples
+    examples = replace(examples, vectors=with_found_codes_as_gaps(examples.vectors))
     gaps_per_row, cells_per_row = count_gaps(examples.vectors)
     is_mostly_missing = gaps_per_row > MAX_MISSING_SHARE * cells_per_row
     return _without_unusable(examples, is_mostly_missing, MOSTLY_MISSING)
