@@ -82,7 +82,7 @@ def link_table(table: Floats, constraints: Constraints | None = None) -> Merges:
 
     n_rows = len(table)
     if n_rows < 2:
-        return Merges(n_rows, links=np.empty((0, 2), np.int64), scores=np.empty(0))
+        return Merges(n_rows, links=_no_pairs(), scores=np.empty(0))
     scores = squareform(table, checks=False).astype(np.float64)
     if not np.isfinite(scores).all():
         raise SamewiseError(OVERFLOW)
@@ -98,15 +98,17 @@ def link_table(table: Floats, constraints: Constraints | None = None) -> Merges:
         distances[_condensed_positions(constraints.cannot_link, n_rows)] = 3 * score_range * n_rows**2
     dendrogram = linkage(distances, "average")
     merged_groups = dendrogram[:, :2].astype(np.int64)
-    merge_scores = top_score - dendrogram[:, 2]
+    merge_distances = dendrogram[:, 2]
 
     # SciPy numbers the single rows from 0, and the group that merge i forms as n_rows + i.
     row_in_group = list(range(n_rows))
     for first_group in merged_groups[:, 0].tolist():
         row_in_group.append(row_in_group[first_group])
     links = np.array(row_in_group)[merged_groups]
-    merge_scores[dendrogram[:, 2] == 0] = np.inf
-    is_allowed = dendrogram[:, 2] < 2.5 * score_range
+
+    merge_scores = top_score - merge_distances
+    merge_scores[merge_distances == 0] = np.inf
+    is_allowed = merge_distances < 2.5 * score_range  # An allowed merge is at most 2 ranges, and any other over 3.
     return Merges(n_rows, links[is_allowed], merge_scores[is_allowed])
 
 

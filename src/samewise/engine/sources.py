@@ -15,7 +15,7 @@ import numpy as np
 from samewise.core.arrays import Floats, Ints, as_matrix, check_finite
 from samewise.core.command import track
 from samewise.core.errors import SamewiseError
-from samewise.core.files import add_scratch, remove_scratch
+from samewise.core.files import OWNER_ONLY, add_scratch, remove_scratch
 from samewise.core.rows import FileRows, Rows, StoredRows
 from samewise.engine.devices import check_precision
 from samewise.engine.resources import current, memory_budget, show_size
@@ -185,4 +185,4 @@ def _copy_to_scratch(rows: StoredRows) -> FileRows:
 
 
 def _open_for_owner_only(path: str, flags: int) -> int:
-    return os.open(path, flags, mode=0o600)
+    return os.open(path, flags, mode=OWNER_ONLY)

@@ -11,6 +11,7 @@ import numpy as np
 from samewise.core.arrays import Bools, Floats, is_blank
 from samewise.core.rows import Rows, StoredRows
 from samewise.core.sampling import spaced_runs
+from samewise.core.unusable import N_COLUMNS_PRECHECKED
 from samewise.engine.runner import CHUNK_VALUES, chunks, in_threads, on_cluster
 from samewise.engine.sources import DaskRows, cluster_for
 
@@ -29,8 +30,6 @@ MIN_NONZERO_DIVISOR = 10
 These are judgements. Lower limits would take an empty row of sparse data for a failure."""
 SPARSEST_ROWS_QUANTILE = 0.01
 """The sparsest 1% of rows are exempt from those limits, so that a few odd rows do not decide."""
-N_COLUMNS_PRECHECKED = 4
-"""Nearly every row has a value that is not zero within its first few columns. This affects only speed."""
 
 RowTest = Callable[[Floats], Bools]
 """A function that takes (n, d) rows and returns one flag for each."""
