@@ -1,7 +1,7 @@
 """The traces by which a model notices that its training data has come back as a test, without holding that data.
 
 Identities' names are kept in a Bloom filter with one hash function. About one in eight of all possible names passes
-it, so it shows nothing about any one person. But if far more of a list's names pass, it holds training identities.
+it, so passing proves nothing of any one person. But if far more of a list's names pass, it holds training identities.
 
 Some training vectors are kept as fingerprints, which are short hashes. They tell nothing else about the vectors.
 """
