@@ -15,7 +15,7 @@ from samewise.core.errors import SamewiseError
 from samewise.engine.runner import in_threads
 from samewise.learners.base import EmbeddingLearner, check_learner
 from samewise.learners.statistics import Statistics, statistics_of_labelled_rows
-from samewise.learners.training.linalg import eigh, never_zero, significant, support
+from samewise.learners.training.linalg import FLOAT64_TOLERANCE, eigh, never_zero, significant, support
 from samewise.learners.training.scatter import PairScatter
 from samewise.learners.training.training_set import TrainingSet
 from samewise.prepare.named_labels import by_name
@@ -24,9 +24,6 @@ from samewise.scoring.scorer import Scorer
 from samewise.scoring.steps import Affine, Select
 
 AnyLearner = TypeVar("AnyLearner")
-
-NEGLIGIBLE_EIGENVALUE = 1e-13
-"""An eigenvalue below this share of the largest is within a few hundred roundings of zero in float64."""
 
 
 class MetricLearner(EmbeddingLearner):
@@ -54,7 +51,7 @@ class MetricLearner(EmbeddingLearner):
         """Keep M = Q diag(w) Q', and return a scorer that maps x to x Q sqrt(|w|) and remembers the signs of w."""
         self._matrix = (matrix + matrix.T) / 2
         eigenvalues, eigenvectors = eigh(self._matrix)
-        is_kept = significant(np.abs(eigenvalues), NEGLIGIBLE_EIGENVALUE)
+        is_kept = significant(np.abs(eigenvalues), FLOAT64_TOLERANCE)
         largest_first = np.flatnonzero(is_kept)[::-1]
         eigenvalues = eigenvalues[largest_first]
         projection = Affine(eigenvectors[:, largest_first] * np.sqrt(np.abs(eigenvalues)))

@@ -5,7 +5,7 @@ import numpy as np
 from samewise.core.arrays import Floats
 from samewise.learners.base import check_number
 from samewise.learners.metric import ScatterLearner, on_support
-from samewise.learners.training.linalg import generalized_eigh, mean_eigenvalue
+from samewise.learners.training.linalg import generalized_eigh, with_ridge
 from samewise.learners.training.scatter import PairScatter
 
 
@@ -45,8 +45,7 @@ def discriminant_directions(scatter: PairScatter, ridge: float) -> tuple[Floats,
     directions : ndarray of shape (d, k)
         The vectors v, scaled so that v' (S + ridge) v = 1.
     """
-    width = len(scatter.same)
-    same = scatter.same + ridge * mean_eigenvalue(scatter.same) * np.eye(width)
+    same = with_ridge(scatter.same, ridge)
     ratios, directions = generalized_eigh(scatter.different, same, scatter.tolerance)
     n_kept = max(int((ratios > 1).sum()), 1)
     return ratios[-n_kept:], directions[:, -n_kept:]

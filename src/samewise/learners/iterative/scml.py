@@ -10,15 +10,13 @@ from scipy.optimize import Bounds, minimize
 from samewise.core.arrays import Floats, Ints
 from samewise.core.command import track
 from samewise.core.errors import SamewiseError
-from samewise.core.sampling import turns
 from samewise.learners.base import check_integer, check_number, draw_seed
 from samewise.learners.iterative.comparisons import Comparisons, TripletLearner
 from samewise.learners.iterative.descent import IterativeLearner, euclidean_prior, principal_factor
 from samewise.learners.iterative.lbfgs import Minimum, Objective
 from samewise.learners.iterative.pair_loss import PairLoss
-from samewise.learners.metric import NEGLIGIBLE_EIGENVALUE
 from samewise.learners.nearest import nearest_impostors, nearest_mates, rows_in_memory, rows_with_a_mate
-from samewise.learners.training.linalg import significant
+from samewise.learners.training.linalg import FLOAT64_TOLERANCE, significant
 from samewise.learners.training.scatter import PairScatter
 from samewise.learners.training.training_set import TrainingSet
 from samewise.learners.unit_free import DIFFERENT_SHARE, discriminants
@@ -122,8 +120,7 @@ class SCML(TripletLearner, IterativeLearner):
         targets = nearest_mates(data, rows, self.n_neighbors)
         anchors = rng.permutation(rows_with_a_mate(targets))[:MAX_ANCHORS]
         # Every identity gives one candidate before any gives a second, so a rare identity is not missed.
-        turn_with_random_ties = turns(data.identities, rng) + rng.random(len(rows))
-        candidates = np.argsort(turn_with_random_ties)[:MAX_ANCHORS]
+        candidates = data.shuffled_across_identities(rng)[:MAX_ANCHORS]
         impostors = nearest_impostors(data, rows, anchors, candidates, self.n_impostors)
 
         # Combine each anchor with each of its targets and each of its impostors.
@@ -230,7 +227,7 @@ def _minimize_nonnegative(objective: Objective, size: int, max_iter: int, tol: f
 def _narrow_factor(factor: Floats) -> Floats:
     """Return a factor of the same L L' that has no more columns than its rank."""
     eigenvalues, eigenvectors = np.linalg.eigh(factor @ factor.T)
-    is_kept = significant(eigenvalues, NEGLIGIBLE_EIGENVALUE)
+    is_kept = significant(eigenvalues, FLOAT64_TOLERANCE)
     return eigenvectors[:, is_kept] * np.sqrt(eigenvalues[is_kept].clip(0))
 
 
