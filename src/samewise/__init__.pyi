@@ -36,6 +36,7 @@ from .learners.iterative.sdml import SDML as SDML
 from .learners.papers.ecml import ECML as ECML
 from .learners.papers.ecsl import ECSL as ECSL
 from .learners.papers.rmml import RMML as RMML
+from .learners.probabilistic.kernel_plda import KernelPLDA as KernelPLDA
 from .learners.probabilistic.plda import PLDA as PLDA
 from .learners.probabilistic.ridge_plda import RidgePLDA as RidgePLDA
 from .learners.statistics import Statistics as Statistics

@@ -10,7 +10,7 @@ from sklearn.utils import estimator_checks
 from synthetic import assert_close, people
 
 import samewise as sw
-from samewise.learners.probabilistic.kernel_plda import KernelPLDA, mixing_weights
+from samewise.learners.probabilistic.kernel_plda import mixing_weights
 from samewise.scoring.table_steps import Kernel
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
@@ -20,7 +20,7 @@ STRANGERS = people(30, 1, seed=5)[0]
 
 
 @pytest.mark.parametrize("placeholder", [-1, None, np.nan, "unknown", ""])
-@pytest.mark.parametrize("kind", [sw.KISSME, sw.RCA, sw.PLDA])
+@pytest.mark.parametrize("kind", [sw.KISSME, sw.RCA, sw.PLDA, sw.KernelPLDA])
 def test_rows_with_no_label_are_left_out(kind, placeholder):
     rows, labels = np.r_[STRANGERS, X], [*[placeholder] * 30, *Y.tolist()]
     found, expected = kind().fit(rows, labels), kind().fit(X, Y)
@@ -51,7 +51,7 @@ def test_no_identity_has_most_of_the_weight_of_a_landmark(n_identities):
 def test_no_landmark_lies_at_an_identity(sizes):
     rng, identities = np.random.default_rng(0), np.repeat(np.arange(len(sizes)), sizes)
     rows = rng.normal(size=(len(sizes), 12))[identities] + 0.1 * rng.normal(size=(len(identities), 12))
-    assert_landmarks_are_apart(KernelPLDA().fit(rows, identities), rows, identities)
+    assert_landmarks_are_apart(sw.KernelPLDA().fit(rows, identities), rows, identities)
 
 
 def assert_landmarks_are_apart(learner, rows, identities):
@@ -70,14 +70,14 @@ def test_no_landmark_lies_at_an_identity_that_pairs_leave_in_many_groups():
     rng, identities = np.random.default_rng(0), np.repeat(np.arange(8), 30)
     rows = rng.normal(size=(8, 12))[identities] + 0.1 * rng.normal(size=(240, 12))
     pairs = np.r_[np.arange(240).reshape(-1, 2), np.c_[np.arange(210), np.arange(30, 240)]]
-    assert_landmarks_are_apart(KernelPLDA().fit_pairs(rows, pairs, np.arange(330) < 120), rows, identities)
+    assert_landmarks_are_apart(sw.KernelPLDA().fit_pairs(rows, pairs, np.arange(330) < 120), rows, identities)
 
 
 def test_landmarks_that_are_not_pooled_count_as_personal():
     assert Kernel(np.zeros((7, 3))).stored_rows() == 7
 
 
-@pytest.mark.parametrize("kind", [sw.KISSME, sw.PLDA])
+@pytest.mark.parametrize("kind", [sw.KISSME, sw.PLDA, sw.KernelPLDA])
 def test_the_names_of_the_output_follow_scikit_learns_rules(kind):
     estimator_checks.check_transformer_get_feature_names_out(kind.__name__, kind())
     estimator_checks.check_transformer_get_feature_names_out_pandas(kind.__name__, kind())

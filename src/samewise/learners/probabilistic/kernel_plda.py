@@ -70,14 +70,50 @@ class KernelPLDA(EmbeddingLearner):
     Each column is evened out towards normal scores, so neither its units nor its skew matter. Beside the columns, PLDA
     sees how near the row lies to some landmarks, as the Nyström features of an RBF kernel. So it can learn that
     agreeing on a rare value means more than agreeing on a common one, and that noise differs from place to place.
+    The steps are::
+
+        even out each column -> whiten within identities -> kernel features, beside the columns -> PLDA
+
+    The kernel is exp(-d / median(d)), where d is the squared whitened distance from a row to a landmark. The score is
+    PLDA's log-likelihood ratio. The kernel's width and the regularisation follow from the data, so neither needs
+    tuning. This is the method "kernel-plda", which `Auto` tries on narrow data.
 
     Parameters
     ----------
     landmarks : int, default 300
         The most landmarks to use. They are saved in the model, so each is a random mixture of several training
-        identities' means, and stands for none of them.
+        identities' means, and stands for none of them. There are at most two for each identity. Fewer make a smaller
+        model, which scores more quickly.
     random_state : int, RandomState or None, default 0
         The seed for the landmarks.
+
+    Attributes
+    ----------
+    model_ : Model
+        The fitted model. It scores pairs, but has no threshold. For a model with one, pass this learner to
+        `samewise.fit` as the method.
+    rank_ : int
+        The number of directions that the model compares, and of columns that `transform` gives. It can exceed the
+        width of the vectors, since each landmark adds a feature.
+
+    See Also
+    --------
+    PLDA, RidgePLDA : The linear models, which suit embeddings.
+
+    Examples
+    --------
+    These measurements are skewed, and in unlike units. The first 60 identities train, and the other 40 test.
+
+    >>> import numpy as np
+    >>> import samewise as sw
+    >>> rng = np.random.default_rng(0)
+    >>> identities = np.repeat(np.arange(100), 5)
+    >>> logarithms = rng.normal(scale=2, size=(100, 3))[identities] + rng.normal(scale=0.3, size=(500, 3))
+    >>> X = np.exp(logarithms) * [0.01, 1, 100]
+    >>> kernel = sw.KernelPLDA().fit(X[:300], identities[:300])
+    >>> linear = sw.PLDA().fit(X[:300], identities[:300])
+    >>> kernel.score(X[300:], identities[300:]) > 0.9 > linear.score(X[300:], identities[300:])
+    True
     """
 
     depends_on_units = False
