@@ -110,10 +110,11 @@ def test_rca_is_the_inverse_covariance_within_identities_in_fishers_directions()
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("learner", [sw.RCA, sw.LFDA])
-def test_with_no_shrinkage_a_direction_that_only_identities_vary_in_is_not_lost_in_silence(learner):
+@pytest.mark.parametrize("unit", [1, 1.1, 0.37])  # The unit decides which way that direction's zero is rounded.
+def test_with_no_shrinkage_a_direction_that_only_identities_vary_in_is_not_lost_in_silence(learner, unit):
     X, y = people(width=3)
     assert learner(shrinkage=0).fit(np.column_stack([X, X[:, 0], np.ones(len(X))]), y).rank_ == 3
-    X = np.column_stack([X, y])
+    X = np.column_stack([X, y * unit])
     assert learner().fit(X, y).rank_ == 4
     with pytest.warns(sw.SamewiseWarning, match=r"1 of the 4 directions.*raise shrinkage"):
         learner(shrinkage=0).fit(X, y)

@@ -1,5 +1,7 @@
 """Mahalanobis learners whose result does not depend on the columns' units."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from samewise.core.arrays import Floats
@@ -134,7 +136,7 @@ def discriminants(scatter: PairScatter, shrinkage: float) -> tuple[Floats, Float
         The matrix V with V' D V = diag(w) and V' S V = I, where S has been shrunk towards a multiple of I.
     """
     basis = support(scatter.same + scatter.different, scatter.tolerance)
-    projected = scatter.mapped(basis)
+    projected = _without_rounding_noise(scatter).mapped(basis)
     same = never_zero(projected.same, projected.different, scatter.tolerance)
     same = shrink(same, shrinkage)
     ratios, directions = generalized_eigh(projected.different, same, scatter.tolerance)
@@ -147,3 +149,9 @@ def discriminants(scatter: PairScatter, shrinkage: float) -> tuple[Floats, Float
             is_personal=False,
         )
     return ratios[::-1], fix_signs(basis @ directions[:, ::-1])
+
+
+def _without_rounding_noise(scatter: PairScatter) -> PairScatter:
+    """Set S to exactly zero for the columns that vary within no identity. Whitening would amplify their rounding."""
+    varies = np.diag(scatter.same) > scatter.tolerance * np.diag(scatter.different)
+    return replace(scatter, same=scatter.same * np.outer(varies, varies))
