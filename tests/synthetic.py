@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from PIL import Image, ImageOps
 
-from samewise.core.sampling import sample_pairs
+from samewise.core.sampling import identities_from_pairs, sample_pairs
 
 FORMS = {
     "text": str,
@@ -39,10 +39,12 @@ def rescaled(X, y=None, pairs=None, same=None):
     """The columns as the unit-free learners rescale them. Doing so again changes nothing."""
     if y is None:
         S, D = (np.mean((X[chosen[:, 0]] - X[chosen[:, 1]]) ** 2, axis=0) for chosen in (pairs[same], pairs[~same]))
+        y = identities_from_pairs(len(X), pairs, same)[np.unique(pairs)]
     else:
         within = X - [X[y == identity].mean(axis=0) for identity in y]
         S, D = 2 * np.sum(within**2, axis=0) / (len(X) - len(set(y))), 2 * X.var(axis=0, ddof=1)
-    return X * (np.maximum(1 - S / D, 0) + 0.1) / np.sqrt(S + 0.1 * D)
+    margin = max(2 / np.sqrt(len(set(y)) - 1), 0.05)
+    return X * (np.maximum(1 - S / D, 0) ** 2 + margin) / np.sqrt(S + 0.1 * D)
 
 
 def assert_close(actual, expected, tolerance):

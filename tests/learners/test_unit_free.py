@@ -21,6 +21,7 @@ from samewise.learners.closed_form.lfda import local_scatter
 from samewise.learners.iterative import scml
 from samewise.learners.methods import make_learner
 from samewise.learners.training.training_set import TrainingSet
+from samewise.learners.unit_free import column_scaling
 
 NEW = ["rca", "lfda", "nca", "mmc", "sdml", "lsml", "scml"]
 NAMES = ["itml", "ldml", "lmnn", *NEW]
@@ -40,6 +41,23 @@ def test_scores_do_not_depend_on_each_columns_unit(name, load):
     units = np.geomspace(1e-9, 1e9, X.shape[1])
     plain, moved = (make_learner(name, 0).fit(x, y).compare(x[1:], x[:-1]) for x in (X, (X + 7) * units))
     assert_close(moved, plain, 1e-6)
+
+
+def test_many_weak_columns_do_not_drown_a_few_strong_ones():
+    """Weights in proportion to each column's share would leave the weak ones 0.8 of the strong ones' variance."""
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(2_000), 4)
+    shares = np.repeat([0.9, 0.2], [5, 200])
+    X = rng.normal(size=(2_000, 205))[y] * np.sqrt(shares) + rng.normal(size=(len(y), 205)) * np.sqrt(1 - shares)
+    variances = column_scaling(TrainingSet.from_identities(X, y))(X).var(axis=0)
+    assert variances[5:].sum() < variances[:5].sum() / 8
+
+
+def test_few_identities_do_not_silence_the_columns_in_which_they_happen_to_agree():
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(207), 10)
+    centres = rng.normal(size=(207, 20))
+    centres[:7, 3:] = 0
+    X = centres[y] + 0.7 * rng.normal(size=(len(y), 20))
+    assert 1 - sw.LMNN().fit(X[:70], y[:70]).score(X[70:], y[70:]) < 0.1
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -21,8 +21,9 @@ from samewise.scoring.steps import Affine
 CENTRING_ROWS = 256
 """The columns are centred on the mean of this many rows. A distance ignores the centre, which only limits rounding."""
 
-MIN_COLUMN_SHARE = 0.1
-"""A column's weight, before it is divided by the column's spread, is at least this. So no column is lost outright."""
+MIN_MARGIN = 0.05
+"""The least margin in `column_weights`, however many identities there are. A column that tells nothing by itself may
+still cancel the noise in another, so none may be lost."""
 
 DIFFERENT_SHARE = 0.1
 """The share of D that is added to S wherever S sets a scale. It keeps a direction in which the training identities
@@ -109,20 +110,28 @@ def column_scaling(data: TrainingSet) -> Affine:
     if len(varying) == 0:
         return Affine(np.zeros((data.width, 1)), centre)
     matrix = np.zeros((data.width, len(varying)))
-    matrix[varying, np.arange(len(varying))] = column_weights(same[varying], different[varying])
+    matrix[varying, np.arange(len(varying))] = column_weights(same[varying], different[varying], data.n_identities)
     return Affine(matrix, centre)
 
 
-def column_weights(same: Floats, different: Floats) -> Floats:
-    """Return a factor for each column, from its entries on the diagonals of S and D.
+def column_weights(same: Floats, different: Floats, n_identities: int) -> Floats:
+    """Return a factor for each of d columns, from the (d,) diagonals of S and D.
 
-    Each column is divided by its spread within an identity, and weighted by the share of its variance that lies between
-    identities. Plain standardisation would whiten principal components, and so drown the discriminant ones in the rest.
-    It doubled LMNN's errors on Omniglot.
+    Each column is divided by its spread within an identity, and weighted by the evidence that it tells identities
+    apart::
+
+        (b^2 + margin) / sqrt(S + DIFFERENT_SHARE * D),    b = max(1 - S / D, 0),    margin = 2 / sqrt(k - 1)
+
+    Here b is the share of the column's variance that lies between identities. The square keeps hundreds of weak
+    principal components from drowning the few strong ones. The margin is the relative standard error of a ratio of two
+    variances, each from k samples, where k is the number of identities. Few identities differ in few directions, but
+    new ones will differ in others. So the fewer they are, the nearer the weights come to being equal.
     """
     share_between = np.maximum(different - same, 0) / np.maximum(different, same)
+    standard_error = 2 / np.sqrt(max(n_identities - 1, 1))
+    margin = max(standard_error, MIN_MARGIN)
     spread_within = np.sqrt(same + DIFFERENT_SHARE * different)
-    return (share_between + MIN_COLUMN_SHARE) / spread_within
+    return (share_between**2 + margin) / spread_within
 
 
 def discriminants(scatter: PairScatter, shrinkage: float) -> tuple[Floats, Floats]:
