@@ -11,7 +11,7 @@ import matplotlib
 import numpy as np
 import pytest
 from PIL import Image
-from synthetic import people
+from synthetic import pairs_of, people
 
 import samewise as sw
 from samewise.metrics.rates import POPULATION_CAVEAT
@@ -115,3 +115,15 @@ def test_degenerate_scores_still_give_a_page(scores, tmp_path):
     assert page.count("<svg") == 6
     assert 'class="few" title' in page
     assert not re.search(r"\bnan\b", page)
+
+
+@pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
+def test_the_report_of_a_fit_shows_the_models_warnings(tmp_path):
+    rows, identities = people()
+    pairs, same = pairs_of(identities, 2000)
+    fitted = sw.fit_for_report(rows, pairs=pairs, same=same, method="kissme")
+    (warning,) = [one.text for one in fitted.model.diagnostics if one.code == "identities-guessed-from-pairs"]
+    evaluation = fitted.evaluation()
+    assert warning in evaluation.warnings
+    sw.write_report(evaluation, tmp_path / "page.html")
+    assert warning in (tmp_path / "page.html").read_text(encoding="utf-8")

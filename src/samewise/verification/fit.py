@@ -76,7 +76,8 @@ class Fitted:
         Returns
         -------
         Evaluation
-            Its first result is the model's own, at the model's threshold. The plain distances follow.
+            Its first result is the model's own, at the model's threshold. The plain distances follow. Its
+            warnings are those that the model keeps.
 
         Raises
         ------
@@ -103,7 +104,8 @@ class Fitted:
         own_result, *baseline_results = evaluation.results
         notes = tuple(diagnostic.text for diagnostic in model.diagnostics if not diagnostic.is_warning)
         own_result = replace(own_result, notes=notes)
-        return replace(evaluation, results=(own_result, *baseline_results))
+        warnings = tuple(diagnostic.text for diagnostic in model.diagnostics if diagnostic.is_warning)
+        return replace(evaluation, results=(own_result, *baseline_results), warnings=warnings)
 
     def _score_baselines(self, names: Sequence[str], protocol: Protocol) -> list[list[ScoredFold]]:
         """Score the model's folds with each of these plain distances."""
