@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 import samewise as sw
 from samewise.cli.app import app
+from samewise.prepare.examples import Examples
 from samewise.scoring.heads import LikelihoodRatio
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
@@ -163,6 +164,28 @@ def test_evaluating_a_list_of_identities_counts_the_errors_that_score_makes(mode
     assert evaluation.subject.listed_fmr.errors == (scores.decision[is_different] == "same").sum()
     found = evaluation.held_out_scores().log_likelihood_ratio
     assert found.to_numpy() == pytest.approx(scores.log_likelihood_ratio.to_numpy(), abs=1e-3)
+
+
+def test_the_report_of_a_fit_scores_large_sets_at_the_largest_measured_size(tmp_path, monkeypatch):
+    rng = np.random.default_rng(0)
+    rows = (rng.normal(size=(24, 1, 4)) + rng.normal(size=(24, 20, 4))).reshape(-1, 4)
+    vectors = sw.Vectors(rows, [f"s{row}" for row in range(480)], [f"p{row // 20}" for row in range(480)])
+    (tmp_path / "list.csv").write_text("a,b\n" + "".join(f"p{a},s{20 * b}\n" for a in range(24) for b in range(24)))
+
+    def held_out_ratios():
+        pairs = sw.read_pairs(tmp_path / "list.csv")
+        fitted = sw.fit_for_report(vectors, pairs=pairs, train_on="identities", method="plda", fmr=0.01)
+        return fitted.evaluation().subject.log_ratios
+
+    found = held_out_ratios()
+    true_counts = Examples.counts_of
+
+    def counts_up_to_eight(examples, pairs):
+        counts = true_counts(examples, pairs)
+        return None if counts is None else np.minimum(counts, 8)
+
+    monkeypatch.setattr(Examples, "counts_of", counts_up_to_eight)
+    assert found == pytest.approx(held_out_ratios())
 
 
 def test_a_list_of_identities_calibrates_single_samples_as_the_identities_do(model, files):

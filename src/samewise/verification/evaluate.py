@@ -5,8 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from samewise.core.diagnostics import collecting
 from samewise.core.errors import SamewiseError
 from samewise.core.files import PathLike
@@ -18,7 +16,7 @@ from samewise.prepare.data_check import check_data
 from samewise.prepare.examples import Examples, gather
 from samewise.verification import protocols
 from samewise.verification.analysis import summarise
-from samewise.verification.fold_scores import score_folds
+from samewise.verification.fold_scores import score_folds_for_rule
 from samewise.verification.protocols import Protocol
 from samewise.verification.results import Evaluation
 from samewise.verification.screening import screen_for_test
@@ -197,10 +195,8 @@ def _test_model(
     if model.operating_point is not None:
         model_fmr = model.operating_point.target_fmr
     protocol = protocols.for_testing(examples, fmr or model_fmr)
-    # The scorer is told the sizes that the model's rule was measured for. The rule itself gets the true ones.
-    scored_sizes = model.decision_rule.scored_counts(np.array(examples.set_sizes, np.int64))
-    as_scored = replace(protocol.examples, set_sizes=tuple(scored_sizes.tolist()))
-    scored_folds = score_folds(model.scorer, replace(protocol, examples=as_scored), seed)
+    test_scorers = [model.scorer] * len(protocol.folds)
+    scored_folds = score_folds_for_rule(test_scorers, protocol, model.decision_rule, seed)
     return summarise(protocol, [model.method], [scored_folds], fmr, costs, model)
 
 

@@ -32,7 +32,7 @@ from samewise.verification import protocols
 from samewise.verification.analysis import summarise
 from samewise.verification.averaging import AveragedModels, average_folds
 from samewise.verification.deployment import compressed_for, with_index_layout
-from samewise.verification.fold_scores import ScoredFold
+from samewise.verification.fold_scores import ScoredFold, score_folds_for_rule
 from samewise.verification.label_free import learn_without_labels
 from samewise.verification.piles import blend_in_pile, check_takes_pile, gather_pile, has_pile
 from samewise.verification.protocols import Protocol
@@ -396,11 +396,15 @@ def _run_stages(
             choices = (*choices, outcome.summary)
         model = _finish_model(averaged.scorer, learner, name, checked, protocol, pile_rows, seed)
         rule = measure_decision_rule(averaged.scored_folds, averaged.test_scorers, protocol, target, seed)
+        scored_folds = averaged.scored_folds
+        if examples.n_means > 0:
+            # Only now is it known at which sizes the model will score the listed sets.
+            scored_folds = score_folds_for_rule(averaged.test_scorers, protocol, rule, seed)
 
     training_notes = _training_notes(examples, averaged, choices, about_data, about_training)
     rule = replace(rule, notes=_threshold_notes(protocol, about_threshold, training_notes))
     model = replace(model, training_notes=training_notes, decision_rule=rule)
-    return Fitted(model, protocol, averaged.scored_folds, target, seed)
+    return Fitted(model, protocol, scored_folds, target, seed)
 
 
 def _check_training_data(

@@ -5,6 +5,7 @@ identities make one, so all such pairs are scored. They are too many to keep, so
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from samewise.engine.all_pairs import AllPairs, Tile
 from samewise.metrics.calibration import Calibration
 from samewise.metrics.rates import DEFAULT_FMR
 from samewise.metrics.trials import Trials
+from samewise.model.decision_rule import DecisionRule
 from samewise.prepare.examples import Examples, sides_agree
 from samewise.prepare.leaving_out import without_rows
 from samewise.scoring.scorer import Scorer
@@ -111,6 +113,19 @@ class _TileHits(NamedTuple):
 def score_folds(scorer: Scorer, protocol: Protocol, seed: int) -> list[ScoredFold]:
     """Score every fold of the protocol with one scorer."""
     return [score_fold(scorer, protocol, fold, seed) for fold in protocol.folds]
+
+
+def score_folds_for_rule(
+    test_scorers: Sequence[Scorer], protocol: Protocol, rule: DecisionRule, seed: int
+) -> list[ScoredFold]:
+    """Score each fold with its own scorer, as a model with this rule would.
+
+    Such a model scores a set as if it were no larger than the sets on which the rule was measured.
+    """
+    scored_sizes = rule.scored_counts(np.array(protocol.examples.set_sizes, np.int64))
+    examples = replace(protocol.examples, set_sizes=tuple(scored_sizes.tolist()))
+    protocol = replace(protocol, examples=examples)
+    return [score_fold(scorer, protocol, fold, seed) for scorer, fold in zip(test_scorers, protocol.folds, strict=True)]
 
 
 def score_fold(scorer: Scorer, protocol: Protocol, fold: Fold, seed: int) -> ScoredFold:
