@@ -6,117 +6,34 @@ that those models give to the identities that they never saw.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from samewise.core.arrays import Floats
 from samewise.core.command import option
-from samewise.core.diagnostics import Collector, Diagnostic, Level, collecting, warn
+from samewise.core.diagnostics import Collector, Diagnostic, Level, collecting
 from samewise.core.errors import SamewiseError
-from samewise.core.table_cells import count_gaps, is_table, why_no_gaps
 from samewise.core.vectors import Vectors
-from samewise.engine.view import View
-from samewise.io.file_names import refuse_split_data_set
 from samewise.learners.base import Learner
 from samewise.learners.methods import filling, make_learners, method_name
-from samewise.learners.names import DEFAULT, PLAIN
-from samewise.learners.training.column_steps import gap_filler
-from samewise.learners.training.training_set import TrainingSet
+from samewise.learners.names import DEFAULT
 from samewise.metrics.targets import Costs, Target
 from samewise.model.model import Model
-from samewise.prepare.data_check import Checked, check_data, check_unlabelled
+from samewise.prepare.data_check import Checked, check_data
 from samewise.prepare.examples import Examples, gather, ways_to_give_identities
 from samewise.prepare.samples import is_labelled
 from samewise.scoring.scorer import Scorer
 from samewise.verification import protocols
-from samewise.verification.analysis import summarise
+from samewise.verification.assembly import build_model
 from samewise.verification.averaging import AveragedModels, average_folds
-from samewise.verification.deployment import compressed_for, with_index_layout
-from samewise.verification.fold_scores import ScoredFold, score_folds_for_rule
-from samewise.verification.label_free import learn_without_labels
+from samewise.verification.deployment import compressed_for
+from samewise.verification.fit_without_labels import fit_without_labels
+from samewise.verification.fitted import Fitted
+from samewise.verification.fold_scores import score_folds_for_rule
 from samewise.verification.piles import blend_in_pile, check_takes_pile, gather_pile, has_pile
 from samewise.verification.protocols import Protocol
-from samewise.verification.results import Evaluation
-from samewise.verification.screening import measure_ranges
 from samewise.verification.thresholds import check_support, measure_decision_rule
 from samewise.verification.training_overlap import with_pile_traces, with_training_traces
-from samewise.verification.unlabelled import check_unlabelled_target
-
-MAX_WIDTH_READY_FOR_GAPS = 256
-"""Up to this width, a model of a complete table also learns to fill missing cells. That adds at most 2 MB to it."""
-
-
-@dataclass(frozen=True, eq=False)
-class Fitted:
-    """A new model, with the held-out scores behind its threshold.
-
-    Attributes
-    ----------
-    model : Model
-        The model that `fit` would return.
-    protocol : Protocol or None
-        The examples, and the folds on which they were tested. It is None if there were no labels.
-    scored_folds : list of ScoredFold
-        The held-out scores of each fold.
-    target : Target
-        What the threshold was set for.
-    seed : int
-        The seed of every random choice.
-    """
-
-    model: Model
-    protocol: Protocol | None
-    scored_folds: list[ScoredFold]
-    target: Target
-    seed: int
-
-    def evaluation(self) -> Evaluation:
-        """Measure the held-out scores, and compare them with the plain distances on the same folds.
-
-        Returns
-        -------
-        Evaluation
-            Its first result is the model's own, at the model's threshold. The plain distances follow. Its
-            warnings are those that the model keeps.
-
-        Raises
-        ------
-        SamewiseError
-            If the data has no same pairs.
-        """
-        model = self.model
-        if self.protocol is None:
-            raise SamewiseError("a report needs labels; the model can be used without a report")
-        if not self.protocol.examples.has_same_pairs():
-            raise SamewiseError(
-                "a report needs same pairs, but no identity has two vectors; the model can be used without a report"
-            )
-        baseline_names = [name for name in PLAIN if name != model.method]
-        baseline_folds = self._score_baselines(baseline_names, self.protocol)
-
-        target_fmr = None
-        if model.operating_point is not None:
-            target_fmr = model.operating_point.target_fmr
-        names = [model.method, *baseline_names]
-        folds_by_method = [self.scored_folds, *baseline_folds]
-        evaluation = summarise(self.protocol, names, folds_by_method, target_fmr, self.target.costs, model)
-
-        own_result, *baseline_results = evaluation.results
-        notes = tuple(diagnostic.text for diagnostic in model.diagnostics if not diagnostic.is_warning)
-        own_result = replace(own_result, notes=notes)
-        warnings = tuple(diagnostic.text for diagnostic in model.diagnostics if diagnostic.is_warning)
-        return replace(evaluation, results=(own_result, *baseline_results), warnings=warnings)
-
-    def _score_baselines(self, names: Sequence[str], protocol: Protocol) -> list[list[ScoredFold]]:
-        """Score the model's folds with each of these plain distances."""
-        vectors = protocol.examples.vectors
-        learners = make_learners(names, params=None, pca=None, cohort=None, seed=self.seed)
-        folds_by_method = []
-        for learner in learners:
-            learner = filling(learner, vectors, self.seed)
-            averaged = average_folds(learner, protocol, self.seed)
-            folds_by_method.append(averaged.scored_folds)
-        return folds_by_method
 
 
 def fit(
@@ -302,7 +219,8 @@ def fit_for_report(
         check_takes_pile(examples, name == DEFAULT)
     if examples.pairs is None and not is_labelled(examples).any():
         _refuse_options_for_labels(pca=pca, cohort=cohort, sessions=sessions, split_by=split_by, train_on=train_on)
-        return _fit_without_labels(examples, learner, name, target, seed, may_learn=name == DEFAULT)
+        model = fit_without_labels(examples, learner, name, target, seed, may_learn=name == DEFAULT)
+        return Fitted(model, None, [], target, seed)
     return _run_stages(examples, unlabelled, learner, name, target, train_on, skip_identities, seed)
 
 
@@ -318,49 +236,7 @@ def _refuse_options_for_labels(**options: Any) -> None:
 def fit_plain_without_labels(vectors: Vectors) -> Model:
     """Return the plain distance that suits some unlabelled vectors, with an estimated threshold. It trains nothing."""
     (learner,) = make_learners([DEFAULT], params=None, pca=None, cohort=None, seed=0)
-    target = Target(None, False, None, None)
-    return _fit_without_labels(gather(vectors), learner, DEFAULT, target, seed=0, may_learn=False).model
-
-
-def _fit_without_labels(
-    examples: Examples, learner: Learner, name: str, target: Target, seed: int, may_learn: bool
-) -> Fitted:
-    """Fit a model to samples of which none has a label."""
-    if name != DEFAULT and learner.learns_from_data:
-        replace(examples, given_identities=None).labelled()  # This raises the error that says how to give labels.
-    check_unlabelled_target(target)
-    if len(examples.vectors) == 0:
-        raise SamewiseError(f"{examples.vectors.source}: there are no vectors")
-    refuse_split_data_set(examples.vectors)
-    vectors = replace(examples.vectors, identities=None)
-    with collecting() as about_data:
-        warn(
-            "no-labels",
-            f"{vectors.source}: nothing says which vectors are the same, so the model learns without labels. If you "
-            f"have identities, give them ({ways_to_give_identities()}), since only they give measured error rates",
-        )
-        checked = check_unlabelled(replace(examples, vectors=vectors, given_identities=None))
-    with collecting() as about_threshold:
-        plain_learner = None if name == DEFAULT else learner
-        found = learn_without_labels(checked.examples.vectors, plain_learner, target, seed, may_learn)
-
-    grouped = replace(found.examples, vectors=replace(found.examples.vectors, recipe=vectors.recipe))
-    scorer = found.scorer
-    if found.has_learned:
-        scorer = compressed_for(scorer, grouped, seed)
-    model = _build_model(scorer, name, Checked(grouped, checked.dense), seed)
-    if found.has_learned:
-        model = with_pile_traces(model, grouped.vectors.features[:])
-
-    training_notes = (
-        Diagnostic("training-data", Level.NOTE, f"Trained on {checked.examples.describe()}."),
-        Diagnostic("method-choice", Level.NOTE, found.training_summary),
-        *about_data.warnings_for_model(),
-    )
-    source = Diagnostic("threshold-source", Level.NOTE, found.threshold_summary)
-    rule = replace(found.rule, notes=(source, *about_threshold.warnings_for_model()))
-    model = replace(model, training_notes=training_notes, decision_rule=rule)
-    return Fitted(model, None, [], target, seed)
+    return fit_without_labels(gather(vectors), learner, DEFAULT, Target(), seed=0, may_learn=False)
 
 
 def _run_stages(
@@ -465,50 +341,12 @@ def _finish_model(
     """Compress a scorer that has learned, and return its model with traces of the rows that it learned from."""
     has_learned_from_labels = _learns_from_labels(learner, checked.examples)
     if not has_learned_from_labels and pile_rows is None:
-        return _build_model(scorer, name, checked, seed)
-    model = _build_model(compressed_for(scorer, protocol.examples, seed, pile_rows), name, checked, seed)
+        return build_model(scorer, name, checked, seed)
+    model = build_model(compressed_for(scorer, protocol.examples, seed, pile_rows), name, checked, seed)
     model = with_training_traces(model, checked.examples, protocol.on_identities)
     if pile_rows is not None:
         model = with_pile_traces(model, pile_rows)
     return model
-
-
-def _build_model(scorer: Scorer, name: str, checked: Checked, seed: int) -> Model:
-    """Return a model of the averaged scorer, which knows what its input should look like. It has no threshold yet."""
-    examples = checked.examples
-    vectors = examples.vectors
-    model = Model(
-        scorer,
-        name,
-        feature_names=vectors.feature_names,
-        recipe=vectors.recipe,
-        rejects_blanks=checked.dense,
-    )
-    model = with_index_layout(model, examples, seed)
-    model = _ready_for_gaps(model, vectors, seed)
-    if vectors.recipe is not None:
-        # Photos are judged by their pixels, so a model of photos needs no ranges.
-        return model
-    return replace(model, ranges=measure_ranges(examples))
-
-
-def _ready_for_gaps(model: Model, vectors: Vectors, seed: int) -> Model:
-    """Let the model of a table accept rows with missing cells, if it can. Any other model is returned as it is."""
-    if not is_table(vectors) or why_no_gaps(vectors):
-        return model
-
-    gaps_per_row, _ = count_gaps(vectors)
-    most_gaps = int(gaps_per_row.max())
-    if most_gaps > 0:
-        # The scorer has already learned to fill gaps, from those in the training data.
-        return replace(model, most_gaps=most_gaps)
-
-    width = model.scorer.width
-    if width > MAX_WIDTH_READY_FOR_GAPS:
-        return model
-    sampled_rows = TrainingSet(View(vectors.features)).sample_rows()
-    scorer = model.scorer.after(width, gap_filler(sampled_rows, seed))
-    return replace(model, scorer=scorer, most_gaps=0)
 
 
 def _training_notes(
