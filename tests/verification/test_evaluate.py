@@ -12,7 +12,7 @@ import samewise as sw
 from samewise.learners import auto
 from samewise.prepare.examples import gather
 from samewise.verification import fold_scores as scoring
-from samewise.verification import protocols
+from samewise.verification import protocol_choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
 
@@ -25,7 +25,7 @@ QUICK = ["cosine", "kissme"]
 @pytest.mark.parametrize(("listed", "train_on"), [(False, None), (True, "pairs"), (True, "identities")])
 def test_no_identity_or_site_is_on_both_sides_of_a_fold(split_by, listed, train_on):
     examples = gather(X, Y, **({"pairs": PAIRS, "same": SAME} if listed else {}), split_by=split_by)
-    protocol = protocols.cross_validation(examples, train_on, 0, allow_overlap=True)
+    protocol = protocol_choice.cross_validation(examples, train_on, 0, allow_overlap=True)
     for fold in protocol.folds:
         train = protocol.training_set(fold).view.index
         for labels in [Y] if split_by is None else [Y, split_by]:

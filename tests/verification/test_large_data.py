@@ -17,7 +17,7 @@ from samewise.learners.training.training_set import TrainingSet
 from samewise.prepare.examples import gather
 from samewise.report.verdict import verdict
 from samewise.verification import fold_scores as scoring
-from samewise.verification import protocols
+from samewise.verification import protocol_choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
 
@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
 @pytest.mark.parametrize("n_identities", [200, 400], ids=["halves", "folds"])
 def test_the_folds_statistics_come_from_one_pass(n_identities, monkeypatch):
     X, identities = people(n_identities, 6)
-    protocol, summed = protocols.for_averaging(gather(X + 30, identities), None, 0, None), []
+    protocol, summed = protocol_choice.for_averaging(gather(X + 30, identities), None, 0, None), []
     folds = protocol.halves or protocol.folds
     expected = [TrainingSet.from_identities(X[f.train_rows], identities[f.train_rows]).scatter() for f in folds]
 
@@ -56,7 +56,7 @@ def test_only_the_pairs_that_the_target_needs_are_scored(monkeypatch):
 def test_large_data_is_evaluated_on_one_fold(monkeypatch):
     X, identities = people(600, 4)
     on_five = sw.evaluate(X, identities, methods="plda", fmr=0.01).best
-    monkeypatch.setattr(protocols, "MANY_IDENTITIES", 500)
+    monkeypatch.setattr(protocol_choice, "MANY_IDENTITIES", 500)
     evaluation = sw.evaluate(X, identities, methods=["plda", "cosine"], fmr=0.01)
     assert "a fifth held out" in evaluation.protocol
     assert "run fit" in " ".join(verdict(evaluation))
@@ -71,7 +71,7 @@ def test_the_short_cuts_take_no_pairs_from_a_group(monkeypatch):
         return sw.evaluate(X, identities, methods="cosine", fmr=0.01, group_by=identities < 30).best.groups
 
     in_full = groups()
-    monkeypatch.setattr(protocols, "MANY_IDENTITIES", 500)
+    monkeypatch.setattr(protocol_choice, "MANY_IDENTITIES", 500)
     monkeypatch.setattr(scoring, "CHEAP_OPERATIONS", 0)
     monkeypatch.setattr(scoring, "AMPLE_ERRORS", 100)
     assert groups() == in_full

@@ -9,7 +9,7 @@ from synthetic import assert_close, pairs_of, people
 
 import samewise as sw
 from samewise.prepare.examples import gather
-from samewise.verification import protocols
+from samewise.verification import protocol_choice
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
 
@@ -52,7 +52,7 @@ def test_rows_less_identities_near_the_width_of_all_the_data_or_of_a_part(method
 @pytest.mark.parametrize("n_identities", [8, 13, 60])
 def test_no_pair_is_scored_by_a_model_that_saw_either_identity(n_identities):
     X, y = people(n_identities)
-    protocol = protocols.for_averaging(gather(X, y), None, 0, 1e-3)
+    protocol = protocol_choice.for_averaging(gather(X, y), None, 0, 1e-3)
     rows = (protocol.training_set(half).view.index for half in protocol.halves)
     trained = np.array([np.isin(np.arange(n_identities), y[index]) for index in rows])
     np.testing.assert_array_equal(trained[:, y], [half.train_rows for half in protocol.halves])
@@ -65,7 +65,7 @@ def test_pure_noise_is_stated_as_hopeless():
 
 
 def test_large_data_trains_one_model(monkeypatch):
-    monkeypatch.setattr(protocols, "MANY_IDENTITIES", 400)
+    monkeypatch.setattr(protocol_choice, "MANY_IDENTITIES", 400)
     model = sw.fit(*crowd(0, [4] * 500), method="plda", fmr=0.01)
     assert "it uses" in model.notes[0]
     assert fresh_rates(model)[0] == pytest.approx(0.01, rel=0.3)

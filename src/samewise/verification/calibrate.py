@@ -13,7 +13,7 @@ from samewise.prepare.conversion import Expected
 from samewise.prepare.data_check import check_data
 from samewise.prepare.examples import gather
 from samewise.prepare.failures import is_dense, sample_of
-from samewise.verification import protocols
+from samewise.verification import protocol_choice
 from samewise.verification.deployment import with_index_layout
 from samewise.verification.fold_scores import score_folds
 from samewise.verification.screening import adapt_to_population
@@ -125,7 +125,7 @@ def _calibrate_with_labels(
         refuse_training_data(examples, model, new_identities)
         check_support(examples, target)
 
-        protocol = protocols.for_calibration(examples, target.fmr)
+        protocol = protocol_choice.for_calibration(examples, target.fmr)
         scored_folds = score_folds(model.scorer, protocol, seed)
         test_scorers = [model.scorer] * len(scored_folds)
         rule = measure_decision_rule(scored_folds, test_scorers, protocol, target, seed)

@@ -14,7 +14,7 @@ from samewise.metrics.targets import Costs
 from samewise.model.model import Model, checked_model, load
 from samewise.prepare.data_check import check_data
 from samewise.prepare.examples import Examples, gather
-from samewise.verification import protocols
+from samewise.verification import protocol_choice
 from samewise.verification.analysis import summarise
 from samewise.verification.fold_scores import score_folds_for_rule
 from samewise.verification.protocols import Protocol
@@ -194,7 +194,7 @@ def _test_model(
     model_fmr = None
     if model.operating_point is not None:
         model_fmr = model.operating_point.target_fmr
-    protocol = protocols.for_testing(examples, fmr or model_fmr)
+    protocol = protocol_choice.for_testing(examples, fmr or model_fmr)
     test_scorers = [model.scorer] * len(protocol.folds)
     scored_folds = score_folds_for_rule(test_scorers, protocol, model.decision_rule, seed)
     return summarise(protocol, [model.method], [scored_folds], fmr, costs, model)
@@ -247,7 +247,7 @@ def _comparison_protocol(
 ) -> Protocol:
     """Return the folds on which all the learners are compared."""
     if training.seen_identities:
-        return protocols.seen_identities(examples, training.train_on, seed)
+        return protocol_choice.seen_identities(examples, training.train_on, seed)
     any_learns = any(learner.learns_from_data for learner in learners)
-    protocol = protocols.cross_validation(examples, training.train_on, seed, allow_overlap=not any_learns)
-    return protocols.for_target(protocol, fmr)
+    protocol = protocol_choice.cross_validation(examples, training.train_on, seed, allow_overlap=not any_learns)
+    return protocol_choice.for_target(protocol, fmr)

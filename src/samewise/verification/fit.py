@@ -23,7 +23,7 @@ from samewise.prepare.data_check import Checked, check_data
 from samewise.prepare.examples import Examples, gather, ways_to_give_identities
 from samewise.prepare.samples import is_labelled
 from samewise.scoring.scorer import Scorer
-from samewise.verification import protocols
+from samewise.verification import protocol_choice
 from samewise.verification.assembly import build_model
 from samewise.verification.averaging import AveragedModels, average_folds
 from samewise.verification.deployment import compressed_for
@@ -303,14 +303,14 @@ def _choose_settings(
     It chooses once, on all the data, so that the models to be averaged all have the same settings.
     """
     learner = filling(learner, examples.vectors, seed)
-    protocols.check_train_on(examples, train_on)
+    protocol_choice.check_train_on(examples, train_on)
     if not examples.has_same_pairs():
         return learner.without_same_pairs(), ()
     if not learner.makes_choices():
         return learner, ()
     # The folds are made again for the test, and any diagnostics about them are given then.
     with collecting(quiet=True):
-        protocol = protocols.cross_validation(examples, train_on, seed, allow_overlap=False)
+        protocol = protocol_choice.cross_validation(examples, train_on, seed, allow_overlap=False)
     return learner.make_choices(protocol.training_set())
 
 
@@ -324,9 +324,9 @@ def _choose_protocol(
 ) -> Protocol:
     """Decide which examples train each model, and which test it."""
     if _learns_from_labels(learner, examples):
-        return protocols.for_averaging(examples, train_on, seed, fmr)
+        return protocol_choice.for_averaging(examples, train_on, seed, fmr)
     # Nothing can overfit, so every pair can help to set the threshold.
-    return protocols.for_calibration(examples, fmr)
+    return protocol_choice.for_calibration(examples, fmr)
 
 
 def _finish_model(
