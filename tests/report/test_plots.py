@@ -7,7 +7,7 @@ from scipy.special import expit
 
 import samewise as sw
 from samewise.metrics.curve import Curve
-from samewise.report.plots import outline, reliability
+from samewise.report.plot_points import outline, reliability
 
 
 def drawn(plot, evaluation, **options):

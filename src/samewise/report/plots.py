@@ -5,21 +5,21 @@ Rates are plotted as fractions and labelled as percentages, so that a caller can
 
 from collections.abc import Sequence
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullLocator
-from scipy.special import expit, ndtr, ndtri
+from scipy.special import ndtr, ndtri
 
-from samewise.core.arrays import Floats, Ints
+from samewise.core.arrays import Floats
 from samewise.core.errors import SamewiseError
 from samewise.learners.names import PLAIN
-from samewise.metrics.calibration import fit_calibration
 from samewise.metrics.cross_entropy import cross_entropies
 from samewise.metrics.curve import Curve
 from samewise.metrics.rates import target_text
+from samewise.report.plot_points import evidence_curve, outline, outline_points, reliability
 from samewise.report.verdict import score_name, sign, threshold_text
 from samewise.verification.results import Evaluation, Result
 
@@ -29,12 +29,6 @@ ORANGE = "#d55e00"
 INK = "#1b2430"
 GREY = "#7b8694"
 OTHER_METHOD_COLOURS = ("#e69f00", "#009e73", "#cc79a7", "#56b4e9", ORANGE, "#7a5cb8", "#8c6d31")
-
-OUTLINE_LEVELS = 200
-"""A curve is drawn where each rate crosses so many levels. More would be smoother, and make a larger report."""
-
-MAX_DEVIATE = 6
-"""The levels run between normal deviates of plus and minus this, which is down to a rate of about 1e-9."""
 
 DET_TICKS = (1e-8, 1e-6, 1e-4, 1e-3, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95)
 DET_UPPER_LIMIT = 0.6
@@ -47,29 +41,11 @@ MIN_HISTOGRAM_BINS = 10
 MAX_HISTOGRAM_BINS = 60
 """Between these limits, which keep the plot legible, the number of bins is the square root of that of same pairs."""
 
-RELIABILITY_BINS = 10
-MIN_PAIRS_PER_BIN = 10
-"""A bin of the calibration plot with fewer pairs is left out, because its share would be mostly noise."""
-
 LOG10_PRIOR_ODDS = np.linspace(-3, 3, 61)
 """The priors of the cross-entropy plot. Beyond odds of 1,000 to 1, all its curves are too near 0 to be told apart."""
 
 MAX_LABEL_LENGTH = 28
 """A longer name of a method is cut short, so that the legend does not cover the curves."""
-
-
-class Outline(NamedTuple):
-    """The error rates at the points of a curve that are drawn."""
-
-    fmr: Floats
-    fnmr: Floats
-
-
-class Reliability(NamedTuple):
-    """For each bin of a reliability diagram, the mean stated probability and the share of pairs that are the same."""
-
-    stated: Floats
-    observed: Floats
 
 
 def det(evaluation: Evaluation, ax: Axes | None = None) -> Axes:
@@ -261,7 +237,7 @@ def tippett(evaluation: Evaluation, ax: Axes | None = None, *, method: str | Non
     """
     ax = _checked_axes(evaluation, ax)
     curve = evidence_curve(evaluation.result_of(method))
-    points = _outline_points(curve)
+    points = outline_points(curve)
     # The last point lies above every ratio, so it is drawn at the highest one, where both curves drop to 0.
     log10_ratios = curve.scores[np.minimum(points, len(curve.scores) - 1)] / np.log(10)
     ax.axvline(0, color=GREY, linewidth=0.8, linestyle=":")
@@ -308,62 +284,6 @@ def cross_entropy(evaluation: Evaluation, ax: Axes | None = None, *, method: str
     ax.grid(color=GREY, alpha=0.2, linewidth=0.6)
     ax.legend(loc="upper left", frameon=False, fontsize="small")
     return ax
-
-
-def evidence_curve(result: Result) -> Curve:
-    """Return the curve of a result's log-likelihood ratios. Scores that are no such ratios are calibrated first."""
-    trials = result.trials
-    assert trials is not None
-    log_ratios = result.log_ratios
-    if log_ratios is None:
-        log_ratios = fit_calibration(trials).log_likelihood_ratio(trials.scores)
-    return Curve.of(trials.same, log_ratios, trials.weights)
-
-
-def outline(curve: Curve) -> Outline:
-    """Return the error rates at a few hundred points of a curve, which are enough to draw it."""
-    points = _outline_points(curve)
-    return Outline(curve.fmr[points], curve.fnmr[points])
-
-
-def _outline_points(curve: Curve) -> Ints:
-    """Return the numbers of the points that are drawn.
-
-    They are its two ends, and the points on either side of where FMR or FNMR crosses a level. The levels are evenly
-    spaced normal deviates, so they are densest in the tails.
-    """
-    levels = ndtr(np.linspace(-MAX_DEVIATE, MAX_DEVIATE, OUTLINE_LEVELS))
-    fmr_crossings = np.searchsorted(-curve.fmr, -levels)  # The search needs ascending values.
-    fnmr_crossings = np.searchsorted(curve.fnmr, levels)
-    crossings = np.concatenate([fmr_crossings, fnmr_crossings])
-    ends = [0, len(curve.scores)]
-    return np.unique(np.concatenate([crossings - 1, crossings, ends]))
-
-
-def reliability(result: Result) -> Reliability:
-    """Return the points of a reliability diagram, one for each tenth of stated probability that has enough pairs.
-
-    Same and different pairs weigh equally in total, as the stated probabilities assume.
-    """
-    curve = evidence_curve(result)
-
-    # These arrays have one value for each distinct score.
-    stated = expit(curve.scores)
-    bins = np.minimum(RELIABILITY_BINS * stated, RELIABILITY_BINS - 1).astype(np.int64)
-    same_weights = np.diff(curve.fnmr)
-    different_weights = -np.diff(curve.fmr)
-    weights = same_weights + different_weights
-    n_pairs = np.diff(curve.misses - curve.false_matches)
-
-    has_enough_pairs = np.bincount(bins, weights=n_pairs) >= MIN_PAIRS_PER_BIN
-
-    def sum_in_bins(values: Floats) -> Floats:
-        return np.bincount(bins, weights=values)[has_enough_pairs]
-
-    bin_weights = sum_in_bins(weights)
-    mean_stated = sum_in_bins(weights * stated) / bin_weights
-    share_same = sum_in_bins(same_weights) / bin_weights
-    return Reliability(mean_stated, share_same)
 
 
 def _checked_axes(evaluation: Evaluation, ax: Axes | None) -> Axes:
