@@ -108,7 +108,7 @@ def measure(
     """
     pooled = Trials.pooled(folds)
     are_computed = exhaustive is not None
-    if not exhaustive:
+    if exhaustive is None:
         exhaustive = pooled
     if costs is None:
         costs = Costs()

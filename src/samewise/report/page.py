@@ -14,8 +14,8 @@ from samewise.core.files import PathLike
 from samewise.metrics.rates import FEW_ERRORS, POPULATION_CAVEAT, OperatingPoint, interval_text
 from samewise.report import plots
 from samewise.report.rendering import as_base64, template, write_page
-from samewise.report.verdict import SIGNIFICANCE_LEVEL, cllr_text, score_name, score_text, sign, threshold_text, verdict
-from samewise.verification.results import Evaluation, GroupRates, Result
+from samewise.report.verdict import cllr_text, score_name, score_text, sign, threshold_text, verdict
+from samewise.verification.results import SIGNIFICANCE_LEVEL, Evaluation, GroupRates, Result
 
 MAX_GROUPS = 40
 """A table of groups or of sites has at most so many rows, so that the page stays readable however many there are."""

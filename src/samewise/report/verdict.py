@@ -10,10 +10,8 @@ import numpy as np
 from samewise.learners.names import DEFAULT, PLAIN
 from samewise.metrics.rates import FEW_ERRORS, POPULATION_CAVEAT, Rate, aim_text, interval_text, p_text, percent
 from samewise.verification.analysis import FOR_THE_LIST
-from samewise.verification.results import Evaluation, Result, left_out_text
-
-SIGNIFICANCE_LEVEL = 0.05
-"""A difference between methods is called clear if its p-value is lower. It matches the 95% intervals."""
+from samewise.verification.results import SIGNIFICANCE_LEVEL, Evaluation, Result, left_out_text
+from samewise.verification.thresholds import HIGH_FNMR
 
 MIN_DIGITS = 4
 """A threshold is written with at least so many significant digits."""
@@ -183,7 +181,7 @@ def _threshold_advice(evaluation: Evaluation) -> Iterator[str]:
         if subject.listed_fmr.low > point.fmr.high:
             statement += f" The list is harder than random pairs. {FOR_THE_LIST}."
         yield statement
-    if point.target_fmr is not None and point.fnmr.value > 0.5:
+    if point.target_fmr is not None and point.fnmr.value > HIGH_FNMR:
         yield "So most same pairs are rejected: a higher FMR, or better vectors, would let more through."
     if not evaluation.has_usable_threshold:
         yield "These rates are of models that are not saved: run fit to get a model and its threshold."
