@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from samewise.cli import output
+from samewise.cli.session import command_session
 from samewise.core.errors import SamewiseError
 
 ERROR_STATUS = 2
@@ -27,7 +28,7 @@ def as_command(function: Callable[..., None]) -> Callable[..., None]:
     def run(**values: Any) -> None:
         arguments = _grouped_arguments(function, values)
         try:
-            with output.command_session():
+            with command_session():
                 function(**arguments)
         except BrokenPipeError:
             raise  # Typer ends quietly on this one.

@@ -4,25 +4,19 @@ Ids and names come from users' files, so no text is ever read as Rich markup or 
 """
 
 import json
-import logging
 import re
-import time
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any
 
 from rich import box
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Column, Table
 from rich.text import Text
 
-from samewise.core.command import ProgressDisplay, running_command
-from samewise.core.diagnostics import SamewiseWarning, logger
-
-SECONDS_BEFORE_BAR = 0.7
-"""How long work runs before its progress bar appears. Sooner makes quick steps flicker, and later looks like a hang."""
+from samewise.core.diagnostics import Diagnostic
 
 PIPED_TABLE_WIDTH = 400
 """The width of a table that goes to a pipe. It is generous, because a folded cell hinders a program that reads it."""
@@ -34,17 +28,57 @@ CANNOT_TELL = "cannot tell"
 """The decision on a sample that the model cannot judge."""
 
 _stdout = Console()
-_stderr = Console(stderr=True)
+stderr = Console(stderr=True)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """What a command has printed as its result.
+
+    Attributes
+    ----------
+    lines : set of str
+        Its lines of text.
+    covered_codes : set of str
+        The codes of the diagnostics that it has put in words of its own.
+    """
+
+    lines: set[str] = field(default_factory=set)
+    covered_codes: set[str] = field(default_factory=set)
+
+    def has_said(self, diagnostic: Diagnostic) -> bool:
+        """Return whether printing a diagnostic would only repeat the answer."""
+        return diagnostic.code in self.covered_codes or str(diagnostic) in self.lines
+
+
+_answer: ContextVar[Answer] = ContextVar("answer")
+
+
+@contextmanager
+def recording_answer() -> Iterator[Answer]:
+    """Keep track of the result that a block prints."""
+    answer = Answer()
+    token = _answer.set(answer)
+    try:
+        yield answer
+    finally:
+        _answer.reset(token)
+
+
+def mark_as_said(code: str) -> None:
+    """Record that the answer states a diagnostic's caveat in other words, so that it is not printed again."""
+    _answer.get(Answer()).covered_codes.add(code)
 
 
 def print_text(text: str = "", style: str = "") -> None:
     """Print a line of the result on standard output. It is wrapped only on a terminal."""
-    _stdout.print(_as_literal(text, style), soft_wrap=not _stdout.is_terminal)
+    _answer.get(Answer()).lines.add(text)
+    _stdout.print(as_literal(text, style), soft_wrap=not _stdout.is_terminal)
 
 
 def print_to_stderr(text: str, style: str = "dim") -> None:
     """Print a line that is not part of the result on standard error. It is wrapped only on a terminal."""
-    _stderr.print(_as_literal(text, style), soft_wrap=not _stderr.is_terminal)
+    stderr.print(as_literal(text, style), soft_wrap=not stderr.is_terminal)
 
 
 def print_json(value: Any) -> None:
@@ -62,10 +96,10 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[str]], title: s
 
 def print_bare_table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """Print a table with nothing above its headings."""
-    columns = [Column(_as_literal(heading), overflow="fold") for heading in headings]
+    columns = [Column(as_literal(heading), overflow="fold") for heading in headings]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False)
     for row in rows:
-        cells = [_as_literal(cell) for cell in row]
+        cells = [as_literal(cell) for cell in row]
         table.add_row(*cells)
 
     if _stdout.is_terminal:
@@ -87,87 +121,7 @@ def counted(count: int, singular: str, plural: str) -> str:
     return f"{count:,} {plural}"
 
 
-@contextmanager
-def command_session() -> Iterator[None]:
-    """Run a block as a command.
-
-    Each distinct note and warning is printed once, messages spell options as flags, and a terminal shows progress.
-    """
-    with ExitStack() as stack:
-        stack.enter_context(_printing_diagnostics())
-        progress_display = None
-        if _stderr.is_terminal:
-            progress_display = stack.enter_context(_progress_bars())
-        stack.enter_context(running_command(progress_display))
-        yield
-
-
-class _DiagnosticPrinter(logging.Handler):
-    """Prints each distinct note and warning once, on standard error."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._printed: set[str] = set()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        """Print a note from the logger."""
-        self._print_once(record.getMessage(), "dim")
-
-    def show_warning(self, message: Warning | str, *_source: Any, **_named_source: Any) -> None:
-        """Stand in for `warnings.showwarning`, and leave out the file and line that the warning came from."""
-        self._print_once(f"Warning: {message}", "yellow")
-
-    def _print_once(self, text: str, style: str) -> None:
-        if text not in self._printed:
-            self._printed.add(text)
-            print_to_stderr(text, style)
-
-
-@contextmanager
-def _printing_diagnostics() -> Iterator[None]:
-    """Print the notes and warnings of a block, and then restore the settings of `logging` and `warnings`."""
-    printer = _DiagnosticPrinter()
-    previous_level = logger.level
-    with warnings.catch_warnings():
-        warnings.simplefilter("always", SamewiseWarning)
-        warnings.showwarning = printer.show_warning
-        logger.setLevel(logging.INFO)
-        logger.addHandler(printer)
-        try:
-            yield
-        finally:
-            logger.removeHandler(printer)
-            logger.setLevel(previous_level)
-
-
-@contextmanager
-def _progress_bars() -> Iterator[ProgressDisplay]:
-    """Provide a display that draws a bar for each slow loop, and erases it when the loop ends."""
-    columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
-    bars = Progress(*columns, console=_stderr, transient=True, redirect_stdout=False)
-
-    def show_progress(items: Iterable[Any], description: str, total: int | None) -> Iterator[Any]:
-        start_time = time.monotonic()
-        task = bars.add_task(description, total=total, visible=False)
-        try:
-            for item in items:
-                yield item
-                bars.advance(task)
-                if time.monotonic() - start_time > SECONDS_BEFORE_BAR:
-                    bars.update(task, visible=True)
-                    bars.start()
-        finally:
-            bars.remove_task(task)
-            if not bars.task_ids:
-                bars.stop()
-
-    try:
-        yield show_progress
-    finally:
-        bars.stop()
-
-
-def _as_literal(text: str, style: str = "") -> Text:
+def as_literal(text: str, style: str = "") -> Text:
     """Return text that Rich does not read as markup, with an escape in place of each unprintable character."""
     return Text(re.sub(UNPRINTABLE, _escape_character, text), style)
 

@@ -53,12 +53,12 @@ def show_full_evaluation(evaluation: Evaluation) -> None:
 
 
 def show_model(model: Model) -> None:
-    """Print a model's method, its notes and warnings, and its threshold with the error rates."""
+    """Print a model's method, its threshold with the error rates, and its notes and warnings."""
     _show_model_with_notes(model, model.notes)
 
 
 def show_new_model(model: Model) -> None:
-    """Print a model that this command has just made. Its warnings were printed as they arose, so they are left out."""
+    """Print a model that this command has just made. Its warnings are left out, since they follow the answer."""
     notes = [str(diagnostic) for diagnostic in model.diagnostics if not diagnostic.is_warning]
     _show_model_with_notes(model, notes)
 
@@ -129,8 +129,11 @@ def _show_advice(evaluation: Evaluation, caveat: str) -> None:
     """Print what to do next, and what the rates hold for. `caveat` is for a test on new identities."""
     for sentence in advice(evaluation):
         output.print_text(sentence)
+    if evaluation.subject.operating_point.fmr.few_errors:
+        output.mark_as_said("few-false-matches")
     if evaluation.on_seen_identities:
         output.print_text(SEEN_CAVEAT)
+        output.mark_as_said("tested-on-seen-identities")
     else:
         output.print_text(caveat)
 
@@ -210,10 +213,14 @@ def _show_model_with_notes(model: Model, notes: Sequence[str]) -> None:
     output.print_text(f"Method {model.method}, for vectors of width {model.width:,}.", "bold")
     if model.recipe is not None:
         output.print_text(f"It makes its own vectors from photos ({model.recipe.kind}).")
+    _show_threshold(model.operating_point)
+    if notes:
+        output.print_text()
     for text in notes:
         output.print_text(text)
 
-    point = model.operating_point
+
+def _show_threshold(point: OperatingPoint | None) -> None:
     if point is None:
         output.print_text("It has no threshold yet; `samewise calibrate` gives it one.")
         return
