@@ -23,6 +23,7 @@ def test_embed_writes_vectors_lists_what_it_skipped_and_tidies_up(folder, tmp_pa
     run = samewise("embed", "photos", "--features", "lbp", "-o", "out.npz", "--json", cwd=tmp_path)
     assert run.returncode == 0, run.stderr
     assert [photo["id"] for photo in json.loads(run.stdout)["skipped"]] == ["ann/[red].jpg"]
+    assert list(json.loads(run.stdout)["skipped"][0]) == ["id", "reason"]
     assert "Skipped ann/[red].jpg: it is not a JPEG" in run.stderr
     assert sorted(path.name for path in tmp_path.iterdir()) == ["out.npz", "photos"]
     written = sw.read_vectors(tmp_path / "out.npz")

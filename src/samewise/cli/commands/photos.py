@@ -43,6 +43,8 @@ def embed(
     as_json: options.Json = False,
 ) -> None:
     """Turn a folder of photos into vectors. If interrupted, the same command resumes."""
+    from samewise.verification.results import plain
+
     network_path = Path(photos.features)  # If it names a built-in kind of features instead, there is no such file.
     destinations.check_outputs(
         OutputFile(destination, destinations.VECTORS),
@@ -72,7 +74,7 @@ def embed(
             "vectors": n_vectors,
             "width": width,
             "several_faces": embedded.several_faces,
-            "skipped": [asdict(photo) for photo in embedded.skipped],
+            "skipped": plain(embedded.skipped),
         }
         output.print_json(summary)
     else:
@@ -109,6 +111,7 @@ def train_cnn(
 ) -> None:
     """Train the ECML paper's small CNN on a folder of photos, for use as --features FILE.onnx."""
     from samewise.photos import cnn
+    from samewise.verification.results import plain
 
     destinations.check_outputs(OutputFile(destination, destinations.NETWORK), inputs=[detector, weights], force=force)
     with sw.resources(device=device):
@@ -126,7 +129,7 @@ def train_cnn(
 
     _note_skipped(trained.skipped)
     if as_json:
-        output.print_json({"output": str(destination), **asdict(trained)})
+        output.print_json({"output": str(destination), **plain(trained)})
     else:
         output.print_text(
             f"Trained on {trained.photos:,} photos of {trained.identities:,} identities, to a loss of "
