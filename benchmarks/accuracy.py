@@ -88,9 +88,7 @@ def threshold():
         X, identities = vectors.features[held], vectors.identities[held]
         a, b = np.triu_indices(len(X), 1)
         same, scores = identities[a] == identities[b], model.compare_all(X, X)[a, b]
-        # The calibration is a straight line, so a few pairs give it for all.
-        line = np.polyfit(model.compare(X[0], X), model.log_likelihood_ratio(X[0], X), 1)
-        ratios = np.polyval(line, scores)
+        ratios = model.decision_rule.log_likelihood_ratios(scores)
         promised, found = model.operating_point.fmr, sw.metrics.rates_at(same, scores, model.threshold)
         costs = (f"{cost:.3f}" for cost in (sw.metrics.cllr(same, ratios), sw.metrics.min_cllr(same, scores)))
         row(fold, f"{promised.low:.3%} to {promised.high:.3%}", found.fmr, found.fnmr, *costs)
