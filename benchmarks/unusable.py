@@ -17,6 +17,7 @@ import pandas as pd
 from accuracy import DATA, heading, row
 from fields import load
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from rates import rows_of
 
 import samewise as sw
 
@@ -193,11 +194,8 @@ TABLE_SPOILS = {
 def split(identities, n_trained, rng):
     """Return up to 6 rows each of the training identities, and up to 4 each of at most 150 others."""
     order = rng.permutation(identities.max() + 1)
-
-    def rows_of(chosen, most):
-        return np.concatenate([rng.permutation(np.flatnonzero(identities == one))[:most] for one in chosen])
-
-    return rows_of(order[:n_trained], 6), rows_of(order[n_trained : n_trained + 150], 4)
+    trained, fresh = order[:n_trained], order[n_trained : n_trained + 150]
+    return rows_of(trained, identities, 6, rng), rows_of(fresh, identities, 4, rng)
 
 
 def tables():

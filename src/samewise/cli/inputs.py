@@ -76,6 +76,17 @@ def open_vectors(
         return _embed_folder_or_table(path, columns, embed_options, expected)
 
 
+def open_to_choose_from(path: Path, columns: ColumnOptions, *, model: Model, weights: Path | None) -> Vectors:
+    """Read vectors of which only a few rows will be compared.
+
+    The whole file must suit the model. But warnings, such as of missing cells, are left for the chosen rows alone.
+    """
+    vectors = open_vectors(path, columns, PhotoOptions(weights=weights), model=model)
+    with collecting(quiet=True):
+        model.vectors_of(vectors, "VECTORS")
+    return vectors
+
+
 def open_unlabelled(path: Path | None, labelled: Vectors, weights: Path | None) -> Vectors | None:
     """Read a second file or folder of samples, with the columns or the recipe of the labelled vectors."""
     if path is None:

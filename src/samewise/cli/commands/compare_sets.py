@@ -7,9 +7,8 @@ from typing import Annotated
 
 import samewise as sw
 from samewise.cli import options, output
-from samewise.cli.option_groups import ColumnOptions, PhotoOptions
+from samewise.cli.option_groups import ColumnOptions
 from samewise.cli.options import argument, option
-from samewise.core.diagnostics import collecting
 from samewise.core.errors import SamewiseError
 
 
@@ -41,10 +40,7 @@ def compare_sets(
     else:
         if a == b:
             raise SamewiseError(f'A and B are both "{a}"; give the two sets different names')
-        vectors = inputs.open_vectors(vectors_path, columns, PhotoOptions(weights=weights), model=model)
-        # The whole file must suit the model, but only the chosen rows deserve warnings.
-        with collecting(quiet=True):
-            model.vectors_of(vectors, "VECTORS")
+        vectors = inputs.open_to_choose_from(vectors_path, columns, model=model, weights=weights)
         set_a = _samples_of(a, vectors)
         set_b = _samples_of(b, vectors)
 

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import samewise as sw
 from samewise.cli import options, output
-from samewise.cli.option_groups import ColumnOptions, PhotoOptions
+from samewise.cli.option_groups import ColumnOptions
 from samewise.cli.options import argument, option
-from samewise.core.diagnostics import collecting
 from samewise.core.errors import SamewiseError, UnusableSampleError
 from samewise.core.files import is_sqlite
 
@@ -211,10 +210,7 @@ def _read_rows(
     from samewise.core.pairs import find_rows
     from samewise.prepare.samples import with_rows_for_skipped
 
-    vectors = inputs.open_vectors(path, columns, PhotoOptions(weights=weights), model=model)
-    # The whole file must suit the model. But warnings, such as of missing cells, should be about the chosen rows alone.
-    with collecting(quiet=True):
-        model.vectors_of(vectors, "VECTORS")
+    vectors = inputs.open_to_choose_from(path, columns, model=model, weights=weights)
     vectors = with_rows_for_skipped(vectors)
 
     argument_names = list(ids_by_argument)
