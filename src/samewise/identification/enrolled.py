@@ -86,11 +86,6 @@ class Enrolled:
     has_identities: bool
     trained_the_model: bool
 
-    @cached_property
-    def known_thresholds(self) -> dict[tuple[float, int], float]:
-        """The model's thresholds by FMR and size of set. A loop over video frames asks for the same ones every time."""
-        return {}
-
     @property
     def identities(self) -> Ints:
         """The code of each entry's identity."""

@@ -16,7 +16,6 @@ from samewise.identification.search_rates import DEFAULT_FPIR
 from samewise.identification.search_threshold import (
     SearchThresholds,
     held_out_threshold,
-    same_percentiles,
     verification_threshold,
 )
 from samewise.model.model import Model
@@ -175,7 +174,7 @@ def misfits(model: Model, samples: StoredSamples) -> tuple[Floats, np.ndarray]:
     limits = np.empty(len(places))
     for count in np.unique(n_others).tolist():
         limit = verification_threshold(model, count)
-        same_scores = same_percentiles(model, count)
+        same_scores = model.decision_rule.tail_against(count).same_scores
         if same_scores is not None:
             limit = min(limit, float(same_scores[MISFIT_PERCENTILE]))
         limits[n_others == count] = limit

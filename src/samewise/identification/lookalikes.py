@@ -15,7 +15,7 @@ from samewise.identification.gallery_store.records import StoredSamples
 from samewise.identification.gallery_store.tables import Transaction
 from samewise.identification.ranking import best_identities
 from samewise.identification.search_rates import DEFAULT_FPIR
-from samewise.identification.search_threshold import tail_of, verification_threshold
+from samewise.identification.search_threshold import verification_threshold
 from samewise.model.model import Model
 
 MAX_SAMPLES_COMPARED = 2_000
@@ -97,7 +97,7 @@ class EnrolmentCheck:
         # The best identity is usually the sample's own, so two are sought.
         rows, scores = best_identities(table, codes, k=min(2, len(distinct)))
         # FPIR <= samples * FMR, so this is the threshold of a search at the default FPIR, by the held-out scores.
-        search_threshold = tail_of(self._model).threshold(DEFAULT_FPIR / len(embedded))
+        search_threshold = self._model.decision_rule.tail_against(1).predicted_threshold(DEFAULT_FPIR / len(embedded))
         threshold = max(search_threshold, verification_threshold(self._model, 1))
         found = identities[rows]
         new_rows, ranks = np.nonzero((scores >= np.float64(threshold)) & (found != new.identities[:, None]))

@@ -8,15 +8,12 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtri
 
-from samewise.core.arrays import Floats
 from samewise.core.diagnostics import warn
-from samewise.core.errors import SamewiseError
 from samewise.core.vectors import Vectors
 from samewise.engine.all_pairs import Tile
 from samewise.identification.enrolled import Enrolled, Strangers
-from samewise.metrics.tail import DECADES_FOR_SLOPE, FEWEST_ERRORS, HIGHEST_FMR, N_PERCENTILES, POINTS_PER_DECADE, Tail
+from samewise.metrics.tail import FEWEST_ERRORS, HIGHEST_FMR, N_PERCENTILES, Tail
 from samewise.model.model import Model
 
 DEFAULT_MISS_RATE = 0.05
@@ -28,8 +25,16 @@ MAX_STRANGERS = 10_000
 """The gallery is searched often enough for the first number of false alarms, or more often if that takes no more than
 the second number of scores, but never more than the third number of times."""
 
-MIN_IDENTITIES_TO_MEASURE = 50
-"""Fewer identities seldom include lookalikes. With 8 to 30, their own searches let in up to 6% of strangers for 1%."""
+MIN_EXPECTED_LOOKALIKES = 0.5
+"""A gallery measures its own threshold only if so many of its identities should have a lookalike at the FPIR, which
+takes 50 identities for 1%. With 8 to 30, their own searches let in up to 9% of strangers."""
+
+MIN_IDENTITIES_TO_COMPARE = 50
+"""With fewer identities, a gallery's searches often score higher than the model expects by mere chance."""
+
+TRAINED_SHARE = 0.4
+"""How far a threshold follows the searches of a gallery that trained the model. A half is right in theory, but with it
+methods that overfit let in up to 3% of strangers for 1%, in benchmarks/small_galleries.py."""
 
 MISS_RATE_CAUTION = 0.5
 """The lower threshold aims at this share of its target, since few identities show little of their hardest samples."""
@@ -57,83 +62,82 @@ def n_searches_for(enrolled: Enrolled, fpir: float) -> int:
 
 def search_thresholds(enrolled: Enrolled, fpir: float, miss_rate: float) -> SearchThresholds:
     """Return the thresholds for a search, with a warning wherever the data cannot confirm a target."""
-    model = enrolled.model
-    warn_if_means_are_unmeasured(model, max(enrolled.counts))
-    match = _match_threshold(enrolled, fpir)
-    return SearchThresholds(match, min(_unknown_threshold(enrolled, miss_rate), match))
-
-
-def _match_threshold(enrolled: Enrolled, fpir: float) -> float:
-    """Measure the threshold on the gallery's own searches if they can be trusted, and else take the model's."""
-    n_entries = len(enrolled.identities)
+    warn_if_means_are_unmeasured(enrolled.model, max(enrolled.counts))
+    unknown = _unknown_threshold(enrolled, miss_rate)
     strangers = enrolled.strangers(n_searches_for(enrolled, fpir))
     lowest_measured_fpir = FEWEST_ERRORS / (len(strangers.names) + 1)
-    if lowest_measured_fpir < 1:
-        _warn_of_doubles(enrolled, strangers, max(fpir, lowest_measured_fpir))
-    # A model has learned to tell its own training identities apart, so their searches look too good.
-    is_representative = enrolled.n_identities >= MIN_IDENTITIES_TO_MEASURE and not enrolled.trained_the_model
-    if is_representative and fpir >= lowest_measured_fpir:
-        return _measured(enrolled, strangers, fpir)
+    checked_fpir = max(fpir, lowest_measured_fpir)
+    if checked_fpir < 1:
+        _warn_of_doubles(enrolled, strangers, checked_fpir)
 
-    if not states_fmr(enrolled.model):
+    is_representative = enrolled.n_identities * fpir >= MIN_EXPECTED_LOOKALIKES and not enrolled.trained_the_model
+    if is_representative and checked_fpir == fpir:
+        match = _measured(enrolled, strangers, fpir)
+    elif not states_fmr(enrolled.model):
         warn("no-match-without-rates", f"{NO_RATES}, so no query is more than doubtful; {WAY_TO_RATES}")
-        return math.inf
-
-    # However the scores depend on each other, FPIR <= entries * FMR.
-    chances: float = n_entries
-    if fpir >= lowest_measured_fpir:
-        chances = _chances(enrolled, strangers, _measured(enrolled, strangers, fpir))
-    fmr = fpir / chances
-    threshold = min(held_out_threshold(enrolled, fmr), _highest_same_score(enrolled))
-    if lowest_measured_fpir >= 1:
+        match = math.inf
+    elif checked_fpir >= 1:
         # Nothing in the gallery can check the model, so a search is no more lenient than a verification.
-        threshold = max(threshold, verification_threshold(enrolled.model, max(enrolled.counts)))
+        predicted = _predicted(enrolled, fpir, len(enrolled.identities))
+        match = max(predicted, verification_threshold(enrolled.model, max(enrolled.counts)))
     else:
-        # If the gallery's own strangers score higher than the model expects, they are of another population.
-        checked_fpir = max(fpir, lowest_measured_fpir)
-        measured = _measured(enrolled, strangers, checked_fpir)
-        excess = measured - held_out_threshold(enrolled, checked_fpir / chances)
-        if excess > 0 and (is_representative or fpir >= lowest_measured_fpir):
-            threshold += excess
-        threshold = max(threshold, measured)
-    if fmr < tail_of(enrolled.model).fmrs[-1]:
+        match, correction = _checked_prediction(enrolled, strangers, fpir, checked_fpir)
+        unknown += min(correction, 0)  # If strangers score lower than the model expects, known queries may do so too.
+    return SearchThresholds(match, min(unknown, match))
+
+
+def _checked_prediction(
+    enrolled: Enrolled, strangers: Strangers, fpir: float, checked_fpir: float
+) -> tuple[float, float]:
+    """Return the model's threshold for an FPIR, corrected by the gallery's own searches, and that correction.
+
+    The two are compared at `checked_fpir`, which the gallery can measure. If its searches score higher than the model
+    expects, they are of another population, and the threshold rises by the difference.
+
+    If the gallery trained the model, they score lower, since the model has learned to tell both identities of each
+    pair apart. It knew neither identity of its held-out pairs. It knows one side of a real stranger's search, so the
+    threshold goes nearly half of the way, on the logarithmic scale of `Tail.predicted_threshold`.
+    """
+    measured = _measured(enrolled, strangers, checked_fpir)
+    chances: float = len(enrolled.identities)  # However the scores depend on each other, FPIR <= entries * FMR.
+    if checked_fpir == fpir:
+        chances = _chances(enrolled, strangers, measured)
+    expected = held_out_threshold(enrolled, checked_fpir / chances)
+    predicted = _predicted(enrolled, fpir, chances)
+    highest = max(tail.highest_score for tail in _tails(enrolled))
+
+    threshold = predicted
+    is_beyond_chance = checked_fpir == fpir or enrolled.n_identities >= MIN_IDENTITIES_TO_COMPARE
+    if measured > expected and is_beyond_chance:
+        highest_seen = max(highest, float(strangers.best_scores.max()))
+        threshold = min(predicted + measured - expected, highest_seen)
+    elif enrolled.trained_the_model and measured < expected < highest < math.inf:
+        gap_ratio = (highest - measured) / (highest - expected)
+        threshold = highest - (highest - predicted) * gap_ratio**TRAINED_SHARE
+    threshold = max(threshold, measured)
+    return threshold, threshold - predicted
+
+
+def _predicted(enrolled: Enrolled, fpir: float, chances: float) -> float:
+    """Return the model's threshold for an FPIR, if a stranger has so many chances of a false match."""
+    fmr = fpir / chances
+    if fmr < _tails(enrolled)[0].lowest_trusted_fmr:
         warn(
             "fpir-beyond-the-data",
             f"the model has too few examples to confirm that only {fpir:.2%} of strangers will be matched. Check the "
             "matches by eye, or label more identities and fit again",
         )
-    return threshold
+    return held_out_threshold(enrolled, fmr)
 
 
 def held_out_threshold(enrolled: Enrolled, fmr: float) -> float:
     """Return the model's threshold for an FMR, for the sizes of set in the gallery."""
-    known = enrolled.known_thresholds
-    counts = enrolled.counts
-    for count in counts:
-        if (fmr, count) not in known:
-            known[fmr, count] = _held_out_for_size(enrolled.model, fmr, count)
-    return max(known[fmr, count] for count in counts)
+    return max(tail.predicted_threshold(fmr) for tail in _tails(enrolled))
 
 
-def _held_out_for_size(model: Model, fmr: float, count: int) -> float:
-    """Return the threshold for an FMR against a set of `count` samples.
-
-    The last decade of the measured tail rests on few errors, and nothing is measured beyond it. There the threshold
-    follows a normal tail that is fitted to the last two decades.
-    """
-    tail = tail_of(model)
-    offset = model.decision_rule.set_offset(1, count, fmr)
-    if fmr >= 10 * tail.fmrs[-1]:
-        return tail.threshold(fmr) + offset
-    last = slice(-(DECADES_FOR_SLOPE * POINTS_PER_DECADE + 1), None)
-    slope, intercept = np.polyfit(-ndtri(tail.fmrs[last]), tail.thresholds[last], deg=1)
-    return float(intercept - slope * ndtri(fmr)) + offset
-
-
-def _highest_same_score(enrolled: Enrolled) -> float:
-    """Return the score of the best held-out same pair. Above it, a match might be impossible."""
-    all_percentiles = [same_percentiles(enrolled.model, count) for count in enrolled.counts]
-    return max(math.inf if percentiles is None else float(percentiles[-1]) for percentiles in all_percentiles)
+def _tails(enrolled: Enrolled) -> list[Tail]:
+    """Return the model's tail for each size of set in the gallery."""
+    return [enrolled.model.decision_rule.tail_against(count) for count in enrolled.counts]
 
 
 def _chances(enrolled: Enrolled, strangers: Strangers, score: float) -> float:
@@ -158,8 +162,8 @@ def _chances(enrolled: Enrolled, strangers: Strangers, score: float) -> float:
 def _unknown_threshold(enrolled: Enrolled, miss_rate: float) -> float:
     """Return the score that a known query's best match fails to reach with about the chance `miss_rate`."""
     thresholds = []
-    for count in enrolled.counts:
-        same_scores = same_percentiles(enrolled.model, count)
+    for tail in _tails(enrolled):
+        same_scores = tail.same_scores
         if same_scores is None:
             warn(
                 "miss-rate-unknown",
@@ -170,7 +174,7 @@ def _unknown_threshold(enrolled: Enrolled, miss_rate: float) -> float:
         # The best score is low only if the query's own identity and all the others score low. The two events
         # are taken as independent, and `MISS_RATE_CAUTION` allows for a poor query that scores low against everyone.
         own_is_lower = (np.arange(N_PERCENTILES) + 0.5) / N_PERCENTILES
-        others_are_lower = (1 - _fmrs_at(enrolled.model, same_scores, count)) ** (enrolled.n_identities - 1)
+        others_are_lower = (1 - tail.fmr(same_scores)) ** (enrolled.n_identities - 1)
         best_is_lower = own_is_lower * others_are_lower
         thresholds.append(np.interp(MISS_RATE_CAUTION * miss_rate, best_is_lower, same_scores))
     return float(min(thresholds))
@@ -178,29 +182,10 @@ def _unknown_threshold(enrolled: Enrolled, miss_rate: float) -> float:
 
 def lowest_score_of_own_sample(model: Model, miss_rate: float) -> float:
     """Return the score that only the share `miss_rate` of same pairs fail to reach, or infinity if that is unknown."""
-    same_scores = tail_of(model).same_scores
+    same_scores = model.decision_rule.tail_against(1).same_scores
     if same_scores is None:
         return math.inf
     return float(np.interp(100 * miss_rate, np.arange(N_PERCENTILES), same_scores))
-
-
-def _fmrs_at(model: Model, scores: Floats, count: int) -> Floats:
-    """Return the FMR at some scores against a set. Above the measured tail it counts as 0, which is cautious."""
-    tail = tail_of(model)
-    offsets = model.decision_rule.set_offsets_along_tail(1, count)
-    thresholds = np.maximum.accumulate(tail.thresholds + offsets)
-    return np.interp(scores, thresholds, tail.fmrs, right=0)
-
-
-def same_percentiles(model: Model, count: int) -> Floats | None:
-    """Return the percentiles of a sample's score against `count` others of its identity, if the model knows any."""
-    rule = model.decision_rule
-    if rule.sets is not None and rule.sets.same_scores is not None:
-        return rule.sets.same_percentiles(1, count)
-    of_single_samples = tail_of(model).same_scores
-    if of_single_samples is None:
-        return None
-    return of_single_samples + rule.set_offset(1, count, HIGHEST_FMR)
 
 
 def states_fmr(model: Model) -> bool:
@@ -212,13 +197,6 @@ def verification_threshold(model: Model, count: int) -> float:
     """Return the threshold that keeps the model's FMR against the mean of `count` samples."""
     rule = model.decision_rule
     return rule.required_threshold() + rule.set_offset(1, count)
-
-
-def tail_of(model: Model) -> Tail:
-    """Return the model's thresholds for other FMRs, or raise an error that says how to get them."""
-    if model.threshold is None or model.decision_rule.tail is None:
-        raise SamewiseError("this model has no threshold; give it one with `calibrate`, or give the search its own")
-    return model.decision_rule.tail
 
 
 def warn_if_means_are_unmeasured(model: Model, count: int) -> None:

@@ -98,15 +98,30 @@ class DecisionRule:
             fmr = max(self.sets.fmrs[-1], self.operating_point.fmr.value)
         return self.sets.offset(fmr, n, m)
 
-    def set_offsets_along_tail(self, n: int, m: int) -> Floats:
-        """Return the `set_offset` for each FMR of the tail."""
-        assert self.tail is not None
-        if (n, m) not in self._offsets_along_tail:
-            self._offsets_along_tail[n, m] = np.array([self.set_offset(n, m, fmr) for fmr in self.tail.fmrs])
-        return self._offsets_along_tail[n, m]
+    def tail_against(self, count: int) -> Tail:
+        """Return the tail for one sample against the mean of `count` samples.
+
+        Raises
+        ------
+        SamewiseError
+            If the model has no threshold.
+        """
+        if self.operating_point is None or self.tail is None:
+            raise SamewiseError("this model has no threshold; give it one with `calibrate`, or give the search its own")
+        if count not in self._tails_by_count:
+            offsets = np.array([self.set_offset(1, count, fmr) for fmr in self.tail.fmrs])
+            same_scores = None
+            if self.sets is not None:
+                same_scores = self.sets.same_percentiles(1, count)
+            if same_scores is None and self.tail.same_scores is not None:
+                same_scores = self.tail.same_scores + offsets[0]
+            thresholds = np.maximum.accumulate(self.tail.thresholds + offsets)
+            self._tails_by_count[count] = replace(self.tail, thresholds=thresholds, same_scores=same_scores)
+        return self._tails_by_count[count]
 
     @cached_property
-    def _offsets_along_tail(self) -> dict[tuple[int, int], Floats]:
+    def _tails_by_count(self) -> dict[int, Tail]:
+        """The results of `tail_against`. A loop over video frames asks for the same ones every time."""
         return {}
 
     def for_sets(self, n: int, m: int) -> "DecisionRule":

@@ -47,7 +47,7 @@ PARTS = {
     "diagnostic": Layout(Diagnostic, "code", "level", "text", "is_personal"),
     "decision-rule": Layout(DecisionRule, "operating_point", "calibration", "tail", "sets", "notes"),
     "calibration": Layout(Calibration, "center", "slope", "intercept", "width", "lowest", "highest"),
-    "tail": Layout(Tail, "fmrs", "thresholds", "same_scores"),
+    "tail": Layout(Tail, "fmrs", "thresholds", "same_scores", "n_identities"),
     "set-table": Layout(SetTable, "smaller_counts", "larger_counts", "fmrs", "offsets", "calibrations", "same_scores"),
     "operating-point": Layout(OperatingPoint, "threshold", "target_fmr", "fmr", "fnmr", "confidence", "costs"),
     "rate": Layout(Rate, "errors", "pairs", "low", "high"),

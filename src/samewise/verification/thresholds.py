@@ -63,7 +63,7 @@ def measure_decision_rule(
     if trials.same.any():
         calibration = fit_calibration(trials)
 
-    tail = Tail.of(trials.curve)
+    tail = Tail.of(trials.curve, None if trials.couples is None else trials.couples.n_identities)
     sets = measure_sets(test_scorers, protocol, tail, calibration, seed)
     return DecisionRule(point, calibration, tail, sets)
 
