@@ -4,8 +4,10 @@ from .core.diagnostics import SamewiseWarning as SamewiseWarning
 from .core.errors import DamagedGalleryError as DamagedGalleryError
 from .core.errors import EmptyGalleryError as EmptyGalleryError
 from .core.errors import GalleryLockedError as GalleryLockedError
+from .core.errors import NameTakenError as NameTakenError
 from .core.errors import NoFaceError as NoFaceError
 from .core.errors import NoSuchNameError as NoSuchNameError
+from .core.errors import NoSuchSampleError as NoSuchSampleError
 from .core.errors import SamewiseError as SamewiseError
 from .core.errors import UnusableSampleError as UnusableSampleError
 from .core.vectors import Vectors as Vectors

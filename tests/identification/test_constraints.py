@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import silhouette_score
 
 import samewise as sw
-from samewise.engine.linkage import Constraints, components, link_table
+from samewise.core.sampling import components
+from samewise.engine.linkage import Constraints, link_table
 from samewise.identification import piles
 from samewise.metrics.silhouette import Typical, mean_silhouette, separation_in_table
 

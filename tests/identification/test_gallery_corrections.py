@@ -58,11 +58,7 @@ class PlainGallery:
         self.history.append(copy.deepcopy((self.names, self.rejections)))
 
     def tidy(self):
-        self.rejections = {
-            (name, number)
-            for name, number in self.rejections
-            if name in self.names.values() and self.names.get(number, name) != name
-        }
+        self.rejections = {(name, number) for name, number in self.rejections if self.names.get(number, name) != name}
         return True
 
     def assign(self, numbers, name):
@@ -81,7 +77,7 @@ class PlainGallery:
     def move_all(self, name, new_name):
         self.remember()
         self.names.update(dict.fromkeys(self.numbers_of(name), new_name))
-        self.rejections.update([(new_name, number) for own, number in self.rejections if own == name])
+        self.rejections = {(new_name if own == name else own, number) for own, number in self.rejections}
         return self.tidy()
 
     def rename(self, name, new_name):
@@ -101,6 +97,7 @@ class PlainGallery:
         for number in numbers:
             del self.names[number], self.vectors[number]
         self.history = []
+        self.rejections = {(name, number) for name, number in self.rejections if self.numbers_of(name)}
         return self.tidy()
 
     def remove(self, name):
@@ -112,7 +109,7 @@ def assert_agree(gallery, plain, query):
     assert dict(zip(table["sample"], table.identity, strict=True)) == plain.names
     np.testing.assert_array_equal(gallery.vectors().features, np.reshape([*plain.vectors.values()], (-1, WIDTH)))
     with gallery._state.reading() as file:
-        assert {(file.names()[identity], number) for identity, number in file.rejections()} == plain.rejections
+        assert set(file.rejections()) == plain.rejections
     names = sorted(set(plain.names.values()) - {None})
     assert gallery.identities == {name: len(plain.numbers_of(name)) for name in names}
     if names:
@@ -276,3 +273,51 @@ def test_inner_folders_may_be_sessions_but_not_different_identities(gallery):
         gallery.enrol("herd", sw.Vectors(X[:, 0], [f"herd/{name}/1.jpg" for name in "abc"]))
     assert gallery.identities == {}
     assert gallery.enrol("ann", sw.Vectors(X[0], [f"ann/{day}/1.jpg" for day in "abc"])) == 3
+
+
+def test_a_rejection_holds_when_its_name_goes_and_returns(gallery):
+    first, second = gallery.add(by_identity(1, 2)[0])
+    gallery.assign(first, "ann")
+    gallery.reject(first, "ann")
+    assert gallery.identities == {}
+    gallery.assign(second, "ann")
+    assert gallery.suggest().identity.tolist() == [None]
+    assert len(gallery.candidates(first)) == 0
+
+
+def test_naming_and_rejecting_together_are_one_step(gallery):
+    numbers = gallery.add(by_identity(1, 4)[0])
+    gallery.enrol("bob", by_identity(2, 2)[1])
+    revision = gallery.status().revision
+    gallery.assign(numbers[:2], "ann", reject=numbers[2])
+    assert gallery.candidates(numbers[2:])[["sample", "identity"]].values.tolist() == [
+        [3, "bob"],
+        [4, "ann"],
+        [4, "bob"],
+    ]
+    status = gallery.status()
+    assert (status.n_identities, status.n_samples, status.n_unnamed) == (2, 6, 2)
+    assert status.revision != revision
+    assert gallery.undo() == status.last_correction == 'naming 2 samples "ann"'
+    gallery.assign(numbers[0], "ann")
+    assert gallery.candidates(numbers[2], k=1).identity.tolist() == ["ann"]
+
+
+def test_samples_can_be_listed_in_parts(gallery):
+    gallery.add(by_identity(2, 5).reshape(-1, WIDTH))
+    gallery.assign([2, 4, 6, 8], "ann")
+    assert gallery.samples("ann", start=1, limit=2)["sample"].tolist() == [4, 6]
+    assert gallery.samples(unnamed=True, numbers=[9, 8, 1, 99])["sample"].tolist() == [1, 9]
+    assert len(gallery.samples(limit=0)) == 0
+
+
+def test_progress_reports_the_new_and_the_unusable(gallery):
+    X = by_identity(2, 3)
+    X[:, 1] = np.nan
+    reports = []
+    gallery.add(X[0], on_progress=reports.append)
+    gallery.enrol("ann", X[1], on_progress=reports.append)
+    assert [(one.n_done, one.numbers, [skipped.id for skipped in one.skipped]) for one in reports] == [
+        (3, (1, 2), ["1"]),
+        (3, (3, 4), ["1"]),
+    ]

@@ -75,9 +75,9 @@ def test_adding_a_folder_again_describes_only_new_and_changed_photos(tmp_path, m
     assert gallery.add(tmp_path / "album", features="lbp") == [1, 2, 3, 4]
     assert gallery.picture(1) is None
 
-    described, embed = [], embedding.embed
+    described, embed = [], embedding.embed_usable
     monkeypatch.setattr(
-        embedding, "embed", lambda album, **options: described.extend(album.photos) or embed(album, **options)
+        embedding, "embed_usable", lambda album, *rest: described.extend(album.photos) or embed(album, *rest)
     )
     assert gallery.add(tmp_path / "album") == []
     save_texture(tmp_path / "album/0.png", 10)
@@ -153,3 +153,23 @@ def test_the_sessions_and_photos_of_a_table_are_kept(tmp_path):
     gallery.add(table[2:])
     assert gallery.samples().session.tolist() == ["1", "2"] * 3
     assert gallery.samples().source.tolist() == list("aabbcc")
+
+
+def test_the_copy_of_a_photo_from_memory_is_erased_with_its_sample(tmp_path):
+    for seed in range(4):
+        save_texture(tmp_path / f"album/{seed}.png", seed)
+    photos = {path.name: path.read_bytes() for path in sorted((tmp_path / "album").iterdir())}
+    gallery = sw.Gallery.create(tmp_path / "g", pictures=True)
+    assert gallery.enrol("ann", photos, features="lbp") == 4
+    assert gallery.samples().id.tolist() == list(photos)
+    copy = gallery.picture(2, whole_photo=True)
+    assert copy[-100:] in (tmp_path / "g").read_bytes()
+    gallery.remove_samples(2)
+    assert copy[-100:] not in (tmp_path / "g").read_bytes()
+
+
+def test_a_source_that_is_only_a_text_in_a_table_is_never_read(tmp_path):
+    save_texture(tmp_path / "private.png", 0)
+    gallery = sw.Gallery.create(tmp_path / "g", pictures=True)
+    gallery.add(pd.DataFrame(people(3, 2)[0]).add_prefix("f").assign(photo=str(tmp_path / "private.png")))
+    assert gallery.picture(1, whole_photo=True) is None

@@ -127,3 +127,15 @@ def test_identities_do_not_overrule_labels(saved):
         read_scores(path)
     scores = read_scores(path, label_column="label")
     assert (scores.same.tolist(), scores.spoof.tolist()) == ([True, False, False], [False, False, True])
+
+
+@pytest.mark.parametrize("no_attack", ["bonafide", "Bona fide", "None"])
+def test_no_attack_may_be_spelt_in_any_way(saved, no_attack):
+    rows = f"ann,ann,{no_attack},0.9\nann,bob,{no_attack},0.1\nann,ann,print,0.7\n"
+    assert read_scores(saved("claimed_id,real_id,attack_type,score\n" + rows)).same.tolist() == [True, False, False]
+
+
+def test_genuine_and_impostor_files_may_hold_distances(tmp_path):
+    (tmp_path / "genuine.csv").write_text("distance\n0.1\n0.2\n")
+    (tmp_path / "impostor.csv").write_text("distance\n0.8\n0.9\n")
+    assert read_split_scores(tmp_path / "genuine.csv", tmp_path / "impostor.csv").are_distances()

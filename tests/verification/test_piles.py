@@ -159,3 +159,9 @@ def test_a_pile_blends_with_a_cohort_and_comes_in_any_precision():
     model = sw.fit(X, Y, unlabelled=(100 * PILE).astype(np.float16) / 100, cohort=20, fmr=0.01)
     assert np.isfinite(model.compare(NEW[:5], NEW[5:10])).all()
     assert Pile.of(np.tile(300 * PILE, 3).astype(np.float16), 0).is_embedding
+
+
+def test_rows_that_the_user_skips_are_no_part_of_the_pile():
+    identities = np.concatenate([Y.astype(str), np.full(len(PILE), "junk")])
+    model = sw.fit(np.concatenate([X, PILE]), identities, skip_identities="junk")
+    np.testing.assert_array_equal(model.compare_all(X, X), sw.fit(X, Y.astype(str)).compare_all(X, X))

@@ -30,12 +30,24 @@ class NoSuchNameError(SamewiseError):
     """No one in the gallery has this name."""
 
 
+class NoSuchSampleError(SamewiseError):
+    """No sample in the gallery has this number."""
+
+
+class NameTakenError(SamewiseError):
+    """Someone else in the gallery has this name."""
+
+
 class EmptyGalleryError(SamewiseError):
     """The gallery has no one to compare with, or too few samples to have a model."""
 
 
 class GalleryLockedError(SamewiseError):
     """Another process kept the gallery locked for too long. Trying again may help."""
+
+
+class GalleryAccessError(SamewiseError):
+    """The gallery's file is missing, or the disk or the rights keep it from being used."""
 
 
 class DamagedGalleryError(SamewiseError):

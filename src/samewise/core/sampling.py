@@ -147,16 +147,20 @@ def spaced_runs(count: int, most: int, n_runs: int = 64) -> Ints:
     return (run_starts[:, None] + offsets_in_run).ravel()
 
 
-def identities_from_pairs(n_rows: int, pairs: Ints, same: Bools) -> Ints:
-    """Infer an identity code for each row: its connected component in the graph whose edges are the same pairs."""
+def components(links: Ints, size: int) -> Ints:
+    """Return the connected component of each of `size` nodes, given the undirected edges as an (n, 2) array."""
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 
-    first_rows, second_rows = pairs[same].T
-    edges = np.ones(same.sum(), bool)
-    graph = coo_array((edges, (first_rows, second_rows)), shape=(n_rows, n_rows))
-    _, component_of_row = connected_components(graph, directed=False)
-    return component_of_row.astype(np.int64)
+    first, second = links.T.astype(np.int32)
+    graph = coo_array((np.ones(len(links), bool), (first, second)), shape=(size, size))
+    _, labels = connected_components(graph, directed=False)
+    return labels.astype(np.int64)
+
+
+def identities_from_pairs(n_rows: int, pairs: Ints, same: Bools) -> Ints:
+    """Infer an identity code for each row: its connected component in the graph whose edges are the same pairs."""
+    return components(pairs[same], n_rows)
 
 
 def deal_folds(units: Ints, n_folds: int, seed: int) -> Ints:

@@ -10,6 +10,7 @@ import numpy as np
 
 from samewise.core.arrays import OVERFLOW, Floats, Ints
 from samewise.core.errors import SamewiseError
+from samewise.core.sampling import components
 from samewise.engine.resources import check_memory
 
 TABLE_ROWS = 5_000
@@ -57,17 +58,6 @@ class Merges:
     def labels(self, cut: float) -> Ints:
         """Return each row's group, numbered from 0, after the merges whose score is at least `cut`."""
         return components(self.links[self.scores >= cut], self.n_rows)
-
-
-def components(links: Ints, size: int) -> Ints:
-    """Return the connected component of each of `size` nodes, given the undirected edges as an (n, 2) array."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    first, second = links.T.astype(np.int32)
-    graph = coo_array((np.ones(len(links), bool), (first, second)), shape=(size, size))
-    _, labels = connected_components(graph, directed=False)
-    return labels.astype(np.int64)
 
 
 def check_room_for_table(n_rows: int) -> None:

@@ -8,8 +8,9 @@ import numpy as np
 from samewise.core.arrays import Bools, Ints
 from samewise.core.errors import SamewiseError
 from samewise.core.pairs import as_pairs
+from samewise.core.sampling import components
 from samewise.core.vectors import Vectors
-from samewise.engine.linkage import Constraints, components
+from samewise.engine.linkage import Constraints
 
 
 def checked_constraints(must_link: Any, cannot_link: Any, n_rows: int) -> Constraints:

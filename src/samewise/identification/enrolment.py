@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from samewise.core.arrays import text_array, working_dtype
+from samewise.core.arrays import Ints, text_array, working_dtype
 from samewise.core.command import is_on_command_line, option
 from samewise.core.errors import SamewiseError
 from samewise.core.labels import as_text
@@ -14,7 +14,7 @@ from samewise.core.placeholders import are_placeholders
 from samewise.core.vectors import Vectors
 from samewise.model.model import Model
 from samewise.prepare.examples import Examples, Labels
-from samewise.prepare.samples import can_be_enrolled, gather_samples
+from samewise.prepare.samples import SEVERAL_FACES, can_be_enrolled, gather_samples, is_labelled, reasons_for
 
 
 def named_samples(model: Model, name: Any, samples: Any, faces: str) -> Vectors:
@@ -39,7 +39,22 @@ def named_samples(model: Model, name: Any, samples: Any, faces: str) -> Vectors:
     ids = None if vectors.ids is None else vectors.ids[kept_rows]
     identities = with_storable_names(labels).names[labels.codes[kept_rows]]
     columns = {heading: values[kept_rows] for heading, values in given_columns.items()}
-    return Vectors(features, ids, identities, columns, vectors.recipe, vectors.source, vectors.feature_names)
+    accepted = Vectors(features, ids, identities, columns, vectors.recipe, vectors.source, vectors.feature_names)
+    return replace(accepted, skip_reasons=_why_left_out(examples, model, kept_rows))
+
+
+def _why_left_out(examples: Examples, model: Model, kept_rows: Ints) -> dict[str, str]:
+    """Return why each sample that is not enrolled was left out, by its id or else its position."""
+    vectors = examples.vectors
+    why_left_out = dict(vectors.skip_reasons)
+    left_out = np.setdiff1d(np.arange(len(vectors)), kept_rows)
+    if len(left_out) > 0:
+        reasons = reasons_for(vectors, model.screen)
+        has_name = is_labelled(examples)
+        for row in left_out.tolist():
+            reason_if_usable = SEVERAL_FACES if has_name[row] else "it has no name"
+            why_left_out[str(vectors.names[row])] = reasons[row] or reason_if_usable
+    return why_left_out
 
 
 def checked_name(name: Any) -> str:

@@ -1,7 +1,6 @@
 """A gallery: samples and their names in one file, together with the model that compares them."""
 
 import os
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,9 +13,10 @@ from samewise.core.errors import SamewiseError
 from samewise.core.files import PathLike
 from samewise.core.notebook import TextTable, as_html
 from samewise.core.vectors import Vectors
-from samewise.identification import gallery_changes, gallery_models, gallery_review
-from samewise.identification.enrolment import checked_name, checked_numbers, named_samples, with_storable_names
-from samewise.identification.gallery_intake import with_facts
+from samewise.identification import gallery_changes, gallery_listing, gallery_models, gallery_review
+from samewise.identification.enrolment import checked_name, checked_numbers, with_storable_names
+from samewise.identification.gallery_intake import OnProgress
+from samewise.identification.gallery_listing import GalleryStatus
 from samewise.identification.gallery_models import Refit, bytes_to_store
 from samewise.identification.gallery_state import GalleryState
 from samewise.identification.gallery_store import corrections
@@ -36,9 +36,7 @@ from samewise.identification.search_threshold import (
 )
 from samewise.model.decision_rule import DecisionRule
 from samewise.model.model import Model
-from samewise.photos.album import Album, list_of_copies
-from samewise.photos.forms import are_photos
-from samewise.prepare.examples import gather
+from samewise.photos.album import Album
 from samewise.prepare.samples import gather_samples
 
 if TYPE_CHECKING:
@@ -143,7 +141,7 @@ class Gallery:
         with self._state.reading() as file:
             return file.counts()
 
-    def add(self, samples: Any, **photo_options: Any) -> list[int]:
+    def add(self, samples: Any, *, on_progress: OnProgress | None = None, **photo_options: Any) -> list[int]:
         """Add samples that have no name yet. Each face of a photo is a sample.
 
         A sample that the gallery has already is passed over, and so is a photo that has not changed since it was
@@ -153,6 +151,8 @@ class Gallery:
         ----------
         samples
             Vectors or photos. Columns that are called "session", "photo" and "box" are kept.
+        on_progress : callable, optional
+            It gets an `Added` each time that some samples have been stored, with those that could not be used.
         **photo_options
             Arguments of `embed`, such as `features`. Only the first photos of a gallery with no model need any.
 
@@ -161,9 +161,17 @@ class Gallery:
         list of int
             The numbers of the new samples, in order.
         """
-        return gallery_changes.add_unnamed(self._state, samples, photo_options)
+        return gallery_changes.add_unnamed(self._state, samples, photo_options, on_progress)
 
-    def enrol(self, name: Any, samples: Any, *, faces: str = "one") -> int:
+    def enrol(
+        self,
+        name: Any,
+        samples: Any,
+        *,
+        faces: str = "one",
+        on_progress: OnProgress | None = None,
+        **photo_options: Any,
+    ) -> int:
         """Add samples to an identity, which may be new or known.
 
         A sample that the identity has already is not added again, and an unusable one is not added at all. A sample
@@ -179,6 +187,8 @@ class Gallery:
         faces : {"one", "central"}
             With "one", a photo in which several faces are of similar size is not enrolled. With "central", its most
             central face is.
+        on_progress, **photo_options
+            As for `add`.
 
         Returns
         -------
@@ -190,11 +200,7 @@ class Gallery:
         UnusableSampleError
             If none of the samples can be used.
         """
-        if isinstance(samples, Iterator) and not hasattr(samples, "read"):
-            samples = list_of_copies(samples)
-        model = self.input_model(samples)
-        accepted = named_samples(model, name, with_facts(samples, model), faces)
-        return len(self.add_named_samples(accepted, _album_of(samples, model)))
+        return len(gallery_changes.enrol(self._state, name, samples, faces, photo_options, on_progress))
 
     def verify(self, name: Any, samples: Any) -> Bools:
         """Decide whether each sample is of the identity that it claims.
@@ -278,27 +284,33 @@ class Gallery:
                 raise self._state.empty_error()
             return find_matches(means, queries, k, fpir, threshold, miss_rate)
 
-    def samples(self) -> "pd.DataFrame":
-        """Return every sample, without its vector.
+    def status(self) -> GalleryStatus:
+        """Return how many identities and samples there are, and what `undo` would take back. It reads no vector."""
+        return gallery_listing.status(self._state)
+
+    def samples(
+        self, name: Any = None, *, unnamed: bool = False, numbers: Any = None, start: int = 0, limit: int | None = None
+    ) -> "pd.DataFrame":
+        """Return every sample, or some of them, without the vectors.
+
+        Parameters
+        ----------
+        name : optional
+            List only the samples of this identity.
+        unnamed : bool, default False
+            List only the samples that have no name.
+        numbers : int or sequence of int, optional
+            List only the samples with these numbers. A number that no sample has is passed over.
+        start, limit : int, optional
+            Leave out the first `start` of those samples, and list at most `limit`.
 
         Returns
         -------
         DataFrame
             The columns are `sample` (its number), `identity`, `id`, `source`, `box` and `session`. A missing value is
-            None.
+            None. The oldest sample comes first.
         """
-        import pandas as pd
-
-        stored, names = self._state.all_samples()
-        texts = {
-            "identity": [names.get(identity) for identity in stored.identities.tolist()],
-            "id": stored.ids,
-            "source": stored.sources,
-            "box": stored.boxes,
-            "session": stored.sessions,
-        }
-        columns = {heading: pd.Series(values, dtype=object) for heading, values in texts.items()}
-        return pd.DataFrame({"sample": stored.numbers, **columns})
+        return gallery_listing.samples_table(self._state, name, unnamed, numbers, start, limit)
 
     def vectors(self) -> Vectors:
         """Return every sample with its vector, for `fit`, `evaluate` or `write_vectors`.
@@ -311,13 +323,17 @@ class Gallery:
         """
         return self._state.vectors()
 
-    def picture(self, number: int) -> bytes | None:
-        """Return the picture of the sample with this number as a JPEG, or None if it has none."""
-        numbers = checked_numbers(number)
-        if len(numbers) != 1:
-            raise SamewiseError("give the number of one sample")
-        with self._state.reading() as file:
-            return file.picture(numbers[0])
+    def picture(self, number: int, *, whole_photo: bool = False) -> bytes | None:
+        """Return the picture of a sample as a JPEG, or None if it has none.
+
+        Parameters
+        ----------
+        number : int
+            The sample's number.
+        whole_photo : bool, default False
+            Give a reduced copy of the photo that the sample came from. A file is read from where it was added.
+        """
+        return gallery_listing.picture(self._state, number, whole_photo)
 
     def suggest(self) -> "pd.DataFrame":
         """Suggest a name for each unnamed sample that matches a known identity, and group the rest.
@@ -341,6 +357,20 @@ class Gallery:
             if means.n_identities > 0:
                 thresholds = search_thresholds(means, DEFAULT_FPIR, DEFAULT_MISS_RATE)
             return gallery_review.suggestions(model, stored, means, thresholds, rejections)
+
+    def candidates(self, numbers: Any, k: int = 3) -> "pd.DataFrame":
+        """List the k best identities for some of the gallery's samples, apart from those that were rejected for them.
+
+        Returns
+        -------
+        DataFrame
+            The columns are `sample`, `rank`, `identity` and `score`.
+        """
+        check_options(k, None, None, None)
+        with self._state.reading() as file:
+            means = self._state.current_means(file, None)
+            stored = file.samples_numbered(checked_numbers(numbers), self._state.width)
+            return gallery_review.candidates(stored, means, file.rejections(), k)
 
     def misfiled(self) -> "pd.DataFrame":
         """List the named samples that do not fit their identity, or that match another one better.
@@ -367,7 +397,7 @@ class Gallery:
             means, named = self._state.means_and_named_samples()
             return gallery_review.lookalike_names(named, means)
 
-    def assign(self, numbers: Any, name: Any) -> None:
+    def assign(self, numbers: Any, name: Any, *, reject: Any = ()) -> None:
         """Give some samples a name, which may be new or known. None takes their names off.
 
         Parameters
@@ -376,11 +406,16 @@ class Gallery:
             The samples' numbers.
         name
             Whose they are.
+        reject : int or sequence of int, optional
+            Other samples, which are not of that identity. One `undo` takes back both.
         """
         numbers = checked_numbers(numbers)
+        rejected = checked_numbers(reject)
+        if rejected and (name is None or not set(rejected).isdisjoint(numbers)):
+            raise SamewiseError("to reject samples, give a name, and other samples than those that get it")
         name = None if name is None else checked_name(name)
         with self._state.writing() as file:
-            corrections.assign(file, numbers, name)
+            corrections.assign(file, numbers, name, rejected)
 
     def reject(self, numbers: Any, name: Any) -> None:
         """Record that some samples are not of an identity, so that it is never suggested for them.
@@ -390,10 +425,11 @@ class Gallery:
         numbers : int or sequence of int
             The samples' numbers. Any of them that has this name loses it.
         name
-            An enrolled identity.
+            An enrolled identity, or a list of them.
         """
+        names = name if isinstance(name, list) and name else [name]
         with self._state.writing() as file:
-            corrections.reject(file, checked_numbers(numbers), checked_name(name))
+            corrections.reject(file, checked_numbers(numbers), [checked_name(one) for one in names])
 
     def rename(self, name: Any, new_name: Any) -> None:
         """Give an identity a new name. That is refused if the name exists, since `merge` is then the way."""
@@ -472,8 +508,7 @@ class Gallery:
             Whether the model was replaced, and the error rates before and after on held-out identities.
         """
         vectors = self.vectors()
-        assert self._state.model is not None
-        model, report = gallery_models.refit(self._state.model, vectors, fmr, seed)
+        model, report = gallery_models.refit(self.input_model(), vectors, fmr, seed)
         if report.replaced or report.recalibrated:
             self.set_model(model)
         return report
@@ -494,18 +529,14 @@ class Gallery:
 
         return pd.DataFrame(self.identities.items(), columns=["identity", "samples"])
 
-    # What follows serves the command line, and is not part of the public interface.
+    # What follows serves the command line and the server, and is not part of the public interface.
 
-    def input_model(self, first_samples: Any = None) -> Model:
-        """Return the model that says how to read samples. In an empty gallery with none, the first samples decide."""
+    def input_model(self) -> Model:
+        """Return the model that says how to read samples. Unlike `model`, it need not have a threshold yet."""
         model = self._state.current_model()
-        if model is not None:
-            return model
-        if first_samples is None:
+        if model is None:
             raise self._state.empty_error()
-        if are_photos(first_samples, None, "samples"):
-            raise SamewiseError(f"{self._path}: this gallery has no model yet; `add` some photos first, or set a model")
-        return gallery_models.placeholder_model(gather(with_facts(first_samples, None), name="samples").vectors)
+        return model
 
     def format_version(self) -> int:
         """Return the format version of the file."""
@@ -555,12 +586,3 @@ def _absolute(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise SamewiseError(f"a gallery takes a path and then a model, but its path is a {type(path).__name__}")
     return Path(path).absolute()
-
-
-def _album_of(samples: Any, model: Model) -> Album | None:
-    """Return the photos that a caller gave, or None if the samples are vectors or a stream."""
-    from samewise.photos.embedding import album_of
-
-    if model.recipe is None or not are_photos(samples, model.width, "samples") or hasattr(samples, "read"):
-        return None
-    return album_of(samples)

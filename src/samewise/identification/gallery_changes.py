@@ -1,7 +1,8 @@
 """The changes that bring samples into a gallery or erase them, and those that replace its model."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from samewise.core.files import make_private
 from samewise.core.training_traces import any_known
 from samewise.core.vectors import Vectors
 from samewise.identification import gallery_models
+from samewise.identification.enrolment import named_samples
 from samewise.identification.gallery_intake import (
+    Added,
+    OnProgress,
     check_no_photo_options,
     new_samples,
     photo_batches,
+    skipped_rows,
     source_of,
     vectors_for,
     with_facts,
@@ -26,9 +31,10 @@ from samewise.identification.gallery_store.connection import GalleryFile
 from samewise.identification.gallery_store.records import UNNAMED, NewSample
 from samewise.identification.gallery_store.tables import Transaction
 from samewise.identification.lookalikes import EnrolmentCheck
-from samewise.model.model import Model
+from samewise.model.model import Model, input_only_model
 from samewise.photos.album import Album, list_of_copies
-from samewise.photos.forms import are_photos
+from samewise.photos.forms import are_photos, is_open_file
+from samewise.photos.outcomes import Skipped
 from samewise.prepare.batches import fault_of_batch
 from samewise.prepare.samples import unusable_rows
 
@@ -50,22 +56,57 @@ def create_if_new(gallery_file: GalleryFile, model: Model | None, keeps_pictures
     return True
 
 
-def add_unnamed(state: GalleryState, samples: Any, photo_options: Mapping[str, Any]) -> list[int]:
+def add_unnamed(
+    state: GalleryState, samples: Any, photo_options: Mapping[str, Any], on_progress: OnProgress | None
+) -> list[int]:
     """Store vectors or photos with no name, and return the numbers of the new samples."""
-    if isinstance(samples, Iterator) and not hasattr(samples, "read"):
-        samples = list_of_copies(samples)
+    samples = _as_repeatable(samples)
     model = state.current_model()
-    takes_photos = model is None or model.recipe is not None
-    if takes_photos and are_photos(samples, None if model is None else model.width, "samples"):
-        numbers = _add_photos(state, samples, photo_options)
+    if _takes_as_photos(model, samples):
+        numbers = _add_photos(state, samples, photo_options, on_progress)
     else:
         check_no_photo_options(photo_options)
         vectors = vectors_for(with_facts(samples, model), model)
         if len(vectors) == 0:
             return []
         with state.writing() as file:
-            numbers, _ = _store_unnamed(state, file, vectors, None)
+            stored = _store_unnamed(state, file, vectors, None)
+        numbers = stored.numbers
+        if on_progress is not None:
+            on_progress(Added(len(vectors), len(vectors), tuple(numbers), stored.skipped))
     _update_provisional_model(state)
+    return numbers
+
+
+def enrol(
+    state: GalleryState,
+    name: Any,
+    samples: Any,
+    faces: str,
+    photo_options: Mapping[str, Any],
+    on_progress: OnProgress | None,
+) -> list[int]:
+    """Store vectors or photos under their names, and return the numbers of the samples that gained a name."""
+    samples = _as_repeatable(samples)
+    model = state.current_model()
+    album = None
+    if _takes_as_photos(model, samples):
+        from samewise.photos.embedding import album_of, embed
+
+        album = album_of(samples)
+        if model is None or photo_options:
+            samples = embed(album, recipe=None if model is None else model.recipe, **photo_options).vectors
+    else:
+        check_no_photo_options(photo_options)
+    samples = with_facts(samples, model)
+    if model is None:
+        model = input_only_model(vectors_for(samples, None))
+    accepted = named_samples(model, name, samples, faces)
+    numbers = add_named(state, accepted, album)
+    if on_progress is not None:
+        skipped = tuple(Skipped(sample_id, reason) for sample_id, reason in accepted.skip_reasons.items())
+        n_given = len(accepted) + len(skipped)
+        on_progress(Added(n_given, n_given, tuple(numbers), skipped))
     return numbers
 
 
@@ -83,6 +124,8 @@ def add_named(state: GalleryState, new: Vectors, album: Album | None) -> list[in
             number = _enrol_one(file, sample, identity_of_name[name], check)
             if number is not None:
                 numbers.append(number)
+        for identity in identity_of_name.values():
+            file.overrule_rejections(identity)
         file.log_change(identity_of_name.values())
         # This is inside the transaction, so that samples which the model cannot score are not stored.
         check.compare(file, numbers)
@@ -111,9 +154,7 @@ def erase(state: GalleryState, find_numbers: Callable[[Transaction], list[int]],
         if file.state().provisional_size is not None:
             # A provisional model holds the mean of the samples, so it is made anew from those that remain.
             remaining = state.vectors_in(file)
-            model = gallery_models.provisional_model(remaining) if len(remaining) > 0 else None
-            size = 0 if model is None else len(remaining)
-            file.set_model(bytes_to_store(model or gallery_models.placeholder_model(remaining)), size)
+            _store_provisional_model(file, gallery_models.provisional_model(remaining), remaining)
     state.file.rebuild()
     if state.model is not None and any_known(erased.features, state.model.all_fingerprints):
         warn(
@@ -136,7 +177,24 @@ def replace_model(state: GalleryState, model: Model) -> None:
         unusable_rows(Vectors(features, source=str(state.path)), model.screen, "counts in no identity")
 
 
-def _add_photos(state: GalleryState, photos: Any, options: Mapping[str, Any]) -> list[int]:
+def _as_repeatable(samples: Any) -> Any:
+    """Return samples in a form that can be gone through twice. That takes a copy of a stream of frames."""
+    if is_open_file(samples):
+        return list_of_copies([samples])[0]
+    if isinstance(samples, Iterator):
+        return list_of_copies(samples)
+    return samples
+
+
+def _takes_as_photos(model: Model | None, samples: Any) -> bool:
+    if model is None:
+        return are_photos(samples, None, "samples")
+    return model.recipe is not None and are_photos(samples, model.width, "samples")
+
+
+def _add_photos(
+    state: GalleryState, photos: Any, options: Mapping[str, Any], on_progress: OnProgress | None
+) -> list[int]:
     """Store each batch of photos in a transaction of its own."""
 
     def has_seen(digests: list[bytes]) -> set[bytes]:
@@ -146,20 +204,28 @@ def _add_photos(state: GalleryState, photos: Any, options: Mapping[str, Any]) ->
     numbers = []
     recipe = None if state.model is None else state.model.recipe
     for batch in photo_batches(photos, recipe, options, has_seen):
+        stored = _Stored([], (), set())
         with state.writing() as file:
-            copies: set[str | None] = set()
             if batch.vectors is not None:
-                new_numbers, copies = _store_unnamed(state, file, batch.vectors, batch.album)
-                numbers += new_numbers
+                stored = _store_unnamed(state, file, batch.vectors, batch.album)
             # A copy of another photo is looked at again next time, as the original may have changed by then.
-            file.mark_seen(digest for source, digest in batch.digests.items() if source not in copies)
+            file.mark_seen(digest for source, digest in batch.digests.items() if source not in stored.copies)
+        numbers += stored.numbers
+        if on_progress is not None:
+            skipped = batch.progress.skipped + stored.skipped
+            on_progress(replace(batch.progress, numbers=tuple(stored.numbers), skipped=skipped))
     return numbers
 
 
-def _store_unnamed(
-    state: GalleryState, file: Transaction, vectors: Vectors, album: Album | None
-) -> tuple[list[int], set[str | None]]:
-    """Return the numbers of the new samples, and the sources that only repeat a sample of another source."""
+class _Stored(NamedTuple):
+    """The numbers of the new samples, the unusable ones, and the sources that only repeat another source's sample."""
+
+    numbers: list[int]
+    skipped: tuple[Skipped, ...]
+    copies: set[str | None]
+
+
+def _store_unnamed(state: GalleryState, file: Transaction, vectors: Vectors, album: Album | None) -> _Stored:
     model = _model_or_placeholder(state, file, vectors)
     is_unusable = unusable_rows(vectors, model.screen, "is not added")
     samples = new_samples(vectors, album, file.state().keeps_pictures)
@@ -177,7 +243,8 @@ def _store_unnamed(
             copies.add(sample.source)
     if album is not None:
         _drop_outdated_faces(file, album, known_before.union(numbers))
-    return numbers, copies
+    skipped = skipped_rows(vectors, model.screen) if is_unusable.any() else ()
+    return _Stored(numbers, skipped, copies)
 
 
 def _enrol_one(file: Transaction, sample: NewSample, identity: int, check: EnrolmentCheck) -> int | None:
@@ -190,7 +257,6 @@ def _enrol_one(file: Transaction, sample: NewSample, identity: int, check: Enrol
     number, owner = copy
     if owner == UNNAMED:
         file.move([number], identity)
-        file.delete_rejections(identity, [number])
         return number
     check.add_exact_copy(identity, owner)
     return file.insert_sample(sample, identity)
@@ -209,9 +275,7 @@ def _drop_outdated_faces(file: Transaction, album: Album, current: set[int]) -> 
 def _model_or_placeholder(state: GalleryState, file: Transaction, vectors: Vectors) -> Model:
     """Return the model, after recording what kind of vectors these are if the gallery has none."""
     if state.model is None:
-        model = gallery_models.placeholder_model(vectors)
-        file.set_model(bytes_to_store(model), provisional_size=0)
-        return model
+        return _store_provisional_model(file, None, vectors)
     if vectors.features.shape[1] != state.model.width:
         raise SamewiseError(f"{state.path}: another process has just given the gallery other vectors; try again")
     return state.model
@@ -223,8 +287,20 @@ def _update_provisional_model(state: GalleryState) -> None:
         size_before = file.state().provisional_size
         if size_before is None or state.model is None or file.n_samples() < PROVISIONAL_GROWTH * size_before:
             return
-    vectors = state.vectors()
+        vectors = state.vectors_in(file)
     model = gallery_models.provisional_model(vectors)
     with state.writing() as file:
-        if model is not None and file.state().provisional_size is not None:
-            file.set_model(bytes_to_store(model), provisional_size=len(vectors))
+        # A sample that was erased meanwhile must leave no trace in the model.
+        are_all_there = len(file.existing(vectors.columns["sample"].astype(int).tolist())) == len(vectors)
+        if model is not None and are_all_there and file.state().provisional_size is not None:
+            _store_provisional_model(file, model, vectors)
+
+
+def _store_provisional_model(file: Transaction, model: Model | None, vectors: Vectors) -> Model:
+    """Store the provisional model of some vectors. If they were too few for one, only record what kind they are."""
+    size = len(vectors)
+    if model is None:
+        model = input_only_model(vectors)
+        size = 0
+    file.set_model(bytes_to_store(model), provisional_size=size)
+    return model

@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,23 +14,53 @@ import numpy as np
 from samewise.core.arrays import text_array, working_dtype
 from samewise.core.command import track
 from samewise.core.diagnostics import note
-from samewise.core.errors import SamewiseError, UnusableSampleError
+from samewise.core.errors import SamewiseError
+from samewise.core.unusable import Screen
 from samewise.core.vectors import Recipe, Vectors
 from samewise.identification.enrolment import storable
 from samewise.identification.gallery_store.records import NewSample
 from samewise.model.model import Model
 from samewise.photos.album import Album, Photo
+from samewise.photos.outcomes import Skipped
+from samewise.photos.tally import refusal
 from samewise.prepare.conversion import as_vectors
 from samewise.prepare.examples import gather
+from samewise.prepare.samples import reasons_for
 
 FACTS = ("session", "photo", "box")
 """The columns of a table that are stored with each sample."""
 
-PHOTOS_PER_BATCH = 200
+PHOTOS_PER_BATCH = 100
 """Photos are stored in batches, so an interruption loses at most so many."""
 
 PICTURE_SIZE = 128
 """Enough pixels to recognise a face on a page, in about 4 KB."""
+
+SOURCE_PICTURE_SIZE = 640
+"""Enough pixels to see where a sample was taken, in about 50 KB."""
+
+
+@dataclass(frozen=True)
+class Added:
+    """How far `Gallery.add` or `Gallery.enrol` has come. All that it reports is safely in the file.
+
+    Attributes
+    ----------
+    n_done, n_given : int
+        How many of the photos or vectors have been handled, and how many were given.
+    numbers : tuple of int
+        The numbers of the samples that are new since the last report.
+    skipped : tuple of Skipped
+        The id and the reason of each that could not be used since then. A vector with no id has its position.
+    """
+
+    n_done: int
+    n_given: int
+    numbers: tuple[int, ...]
+    skipped: tuple[Skipped, ...]
+
+
+OnProgress = Callable[[Added], None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,11 +75,14 @@ class PhotoBatch:
         The photos themselves.
     digests : dict of str to bytes
         What marks each file among them as added, by its source.
+    progress : Added
+        How far the whole job has come with this batch. It has no numbers yet.
     """
 
     vectors: Vectors | None
     album: Album
     digests: dict[str, bytes]
+    progress: Added
 
 
 def photo_batches(
@@ -58,7 +92,7 @@ def photo_batches(
 
     Without a recipe, `options` make one, as they do for `embed`.
     """
-    from samewise.photos.embedding import album_of, embed, recipe_for
+    from samewise.photos.embedding import album_of, embed_usable, recipe_for
 
     album = album_of(photos)
     digests = [_digest(photo) for photo in album.photos]
@@ -77,18 +111,20 @@ def photo_batches(
     for start in track(starts, "Adding photos"):
         part = new[start : start + PHOTOS_PER_BATCH]
         batch = Album(tuple(photo for photo, _ in part), album.source)
-        vectors = None
-        try:
-            embedded = embed(batch, recipe=recipe, faces=faces, weights=options.get("weights"))
-        except UnusableSampleError as error:
-            if len(album.photos) == 1:
-                raise
-            note("no-photo-of-batch-usable", f"Skipped {len(part):,} photos: {error}")
-        else:
-            vectors = embedded.vectors
-            for photo in embedded.skipped:
-                note("added-photo-skipped", f"Skipped {photo}")
-        yield PhotoBatch(vectors, batch, {source_of(photo): digest for photo, digest in part if digest is not None})
+        vectors, skipped = embed_usable(batch, recipe, faces)
+        if vectors is None and len(album.photos) == 1 and not isinstance(photos, Mapping):
+            raise refusal(skipped, f"{skipped[0]}, so it is not added")
+        for photo in skipped:
+            note("added-photo-skipped", f"Skipped {photo}")
+        n_done = len(album.photos) - len(new) + start + len(part)
+        digest_of_source = {source_of(photo): digest for photo, digest in part if digest is not None}
+        yield PhotoBatch(vectors, batch, digest_of_source, Added(n_done, len(album.photos), (), skipped))
+
+
+def skipped_rows(vectors: Vectors, screen: Screen) -> tuple[Skipped, ...]:
+    """Return the id, or else the position, of each vector that cannot be judged, with the reason."""
+    reasons = reasons_for(vectors, screen)
+    return tuple(Skipped(str(vectors.names[row]), reason) for row, reason in enumerate(reasons) if reason is not None)
 
 
 def vectors_for(samples: Any, model: Model | None) -> Vectors:
@@ -125,6 +161,15 @@ def new_samples(vectors: Vectors, album: Album | None, with_pictures: bool) -> l
             return None
         return storable(vectors.columns[heading][row]) or None
 
+    @cache
+    def source_picture(photo: Photo) -> bytes | None:
+        from samewise.photos.thumbnails import thumbnail
+
+        # A file can be shown from where it lies, but a photo in memory would be gone.
+        if not with_pictures or isinstance(photo.content, Path):
+            return None
+        return thumbnail(photo.content, SOURCE_PICTURE_SIZE)
+
     samples = []
     for row, vector in enumerate(features):
         sample_id = None if vectors.ids is None else str(vectors.ids[row])
@@ -134,7 +179,7 @@ def new_samples(vectors: Vectors, album: Album | None, with_pictures: bool) -> l
         photo_id = vectors.columns["photo"][row] if "photo" in vectors.columns else sample_id
         photo = photo_of_id.get(str(photo_id))
         if photo is not None:
-            sample = _with_photo(sample, photo, with_pictures)
+            sample = replace(_with_photo(sample, photo, with_pictures), source_picture=source_picture(photo))
         samples.append(sample)
     return samples
 

@@ -7,7 +7,6 @@ import numpy as np
 from samewise.core.arrays import Bools
 from samewise.core.diagnostics import collecting
 from samewise.core.errors import SamewiseError
-from samewise.core.table_cells import is_table, why_no_gaps
 from samewise.core.training_traces import fingerprints
 from samewise.core.vectors import Vectors
 from samewise.metrics.gains import MIN_GAIN_IN_BITS
@@ -15,8 +14,6 @@ from samewise.metrics.rates import OperatingPoint, percent, point_at
 from samewise.metrics.trials import Trials
 from samewise.model.model import Model, checked_model, model_bytes
 from samewise.prepare.examples import Examples
-from samewise.scoring.heads import Dot
-from samewise.scoring.scorer import Scorer
 
 MIN_UNSEEN_IDENTITIES = 5
 """Two models are compared only if this many identities with same pairs are new to the old one."""
@@ -72,18 +69,6 @@ class Refit:
 def bytes_to_store(model: Model) -> bytes:
     """Return a model file without the warnings that quote training data, which may name someone who is removed."""
     return model_bytes(model.without_personal_notes())
-
-
-def placeholder_model(vectors: Vectors) -> Model:
-    """Return a model that records only what kind of vectors a gallery holds. It has no threshold."""
-    takes_gaps = is_table(vectors) and not why_no_gaps(vectors)
-    return Model(
-        Scorer(vectors.features.shape[1], (), Dot()),
-        "none",
-        feature_names=vectors.feature_names,
-        recipe=vectors.recipe,
-        most_gaps=0 if takes_gaps else None,
-    )
 
 
 def provisional_model(vectors: Vectors) -> Model | None:

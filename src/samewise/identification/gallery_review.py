@@ -39,7 +39,7 @@ def suggestions(
     samples: StoredSamples,
     means: GalleryMeans,
     thresholds: SearchThresholds | None,
-    rejections: list[tuple[int, int]],
+    rejections: list[tuple[str, int]],
 ) -> "pd.DataFrame":
     """Return the table of `Gallery.suggest`, given all the samples. `thresholds` is None if there are no names."""
     import pandas as pd
@@ -51,7 +51,8 @@ def suggestions(
     scores = np.full(len(rows), np.nan)
     verdicts = np.full(len(rows), "unknown", object)
     if thresholds is not None and len(rows) > 0:
-        identities, scores = _best_allowed(means, samples.features[rows], numbers, rejections)
+        best_identity, best_score = _best_allowed(means, samples.features[rows], numbers, rejections, k=1)
+        identities, scores = best_identity[:, 0], best_score[:, 0]
         verdicts[scores >= thresholds.unknown] = "doubtful"
         verdicts[scores >= thresholds.match] = "match"
         _doubt_second_faces(verdicts, identities, scores, [samples.sources[row] for row in rows.tolist()], samples)
@@ -77,23 +78,38 @@ def suggestions(
     )
 
 
+def candidates(
+    samples: StoredSamples, means: GalleryMeans, rejections: list[tuple[str, int]], k: int
+) -> "pd.DataFrame":
+    """Return the table of `Gallery.candidates` for some samples."""
+    import pandas as pd
+
+    records = []
+    if len(samples) > 0 and means.n_identities > 0:
+        identities, scores = _best_allowed(means, samples.features, samples.numbers, rejections, k)
+        for row, rank in np.argwhere(np.isfinite(scores) & ~has_failed(scores)).tolist():
+            records.append((samples.numbers[row], rank + 1, means.name_of(identities[row, rank]), scores[row, rank]))
+    return pd.DataFrame(records, columns=["sample", "rank", "identity", "score"])
+
+
 def _best_allowed(
-    means: GalleryMeans, features: Floats, numbers: Ints, rejections: list[tuple[int, int]]
+    means: GalleryMeans, features: Floats, numbers: Ints, rejections: list[tuple[str, int]], k: int
 ) -> tuple[Ints, Floats]:
-    """Return each sample's best identity among those that were not rejected for it. With none, the score is -inf."""
+    """Return each sample's k best identities among those that were not rejected for it, with their scores.
+
+    Where fewer are left, the score is -inf.
+    """
     most_rejections = max(Counter(sample for _, sample in rejections).values(), default=0)
-    k = min(most_rejections + 1, means.n_identities)
-    entries, scores = best_identities(means.table(Vectors(features)), means.identities, k)
+    n_sought = min(most_rejections + k, means.n_identities)
+    entries, scores = best_identities(means.table(Vectors(features)), means.identities, n_sought)
     identities = means.identity_numbers(entries)
     scores = scores.astype(np.float64)
-    if rejections:
-        rejected = set(rejections)
-        for row, rank in np.argwhere(np.isin(numbers, [sample for _, sample in rejections])[:, None] & (entries >= 0)):
-            if (identities[row, rank], numbers[row]) in rejected:
-                scores[row, rank] = -np.inf
-    rows = np.arange(len(numbers))
-    best = scores.argmax(axis=1)
-    return identities[rows, best], scores[rows, best]
+    rejected = set(rejections)
+    for row in np.flatnonzero(np.isin(numbers, [sample for _, sample in rejections])):
+        is_rejected = [(means.name_of(identity), numbers[row]) in rejected for identity in identities[row]]
+        scores[row, is_rejected] = -np.inf
+    best = np.argsort(-scores, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(identities, best, axis=1), np.take_along_axis(scores, best, axis=1)
 
 
 def _doubt_second_faces(

@@ -112,11 +112,6 @@ class GalleryState:
                 raise self.empty_error()
             return means, file.named_samples(self.width)
 
-    def all_samples(self) -> tuple[StoredSamples, dict[int, str]]:
-        """Return every sample, and the name of each identity by its number."""
-        with self.reading() as file:
-            return file.samples(self.width), file.names()
-
     def vectors(self) -> Vectors:
         """Return every sample as `Gallery.vectors` describes."""
         with self.reading() as file:

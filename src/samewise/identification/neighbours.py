@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from samewise.core.arrays import Floats, Ints
+from samewise.core.sampling import components
 from samewise.engine.all_pairs import AllPairs
 from samewise.engine.devices import sum_by
-from samewise.engine.linkage import Constraints, Merges, components
+from samewise.engine.linkage import Constraints, Merges
 from samewise.engine.runner import CHUNK_VALUES, spans
 from samewise.identification.approximate import approximate_best, can_approximate
 from samewise.identification.enrolled import rows_per_strip

@@ -138,7 +138,12 @@ def read_scores(
         else:
             score_list = _labelled_by_column(table, column, scores, label_column, same_label)
 
-    key = heading_key(column.name)
+    return _with_heading(score_list, column.name)
+
+
+def _with_heading(score_list: ScoreList, heading: str) -> ScoreList:
+    """Record what the heading of the scores says about their kind."""
+    key = heading_key(heading)
     headed_distance = not DISTANCE_WORDS.isdisjoint(key.split("_"))
     return replace(score_list, headed_distance=headed_distance, headed_llr=key in LLR_HEADINGS)
 
@@ -251,14 +256,15 @@ def read_split_scores(genuine: PathLike, impostor: PathLike, *, sheet: str | Non
     ScoreList
         The same pairs, followed by the different pairs.
     """
-    same_scores = _read_unlabelled(Path(genuine), sheet)
-    different_scores = _read_unlabelled(Path(impostor), sheet)
+    same_scores, heading = _read_unlabelled(Path(genuine), sheet)
+    different_scores, _ = _read_unlabelled(Path(impostor), sheet)
     scores = np.concatenate([same_scores, different_scores])
     same = np.arange(len(scores)) < len(same_scores)
-    return ScoreList(scores, same, source=f"{genuine} and {impostor}")
+    return _with_heading(ScoreList(scores, same, source=f"{genuine} and {impostor}"), heading)
 
 
-def _read_unlabelled(path: Path, sheet: str | None) -> Floats:
+def _read_unlabelled(path: Path, sheet: str | None) -> tuple[Floats, str]:
+    """Return the scores of a file that has no labels, and their heading."""
     with reading(path):
         table = ScoreTable(path, sheet)
         grid = table.grid
@@ -269,4 +275,5 @@ def _read_unlabelled(path: Path, sheet: str | None) -> Floats:
                 f'{grid.place(0)}: "{first_line}" may be two columns or a decimal comma; '
                 "use decimal points, or add a header that names the score column"
             )
-        return table.find_scores().numbers()
+        column = table.find_scores()
+        return table.read_numbers(column), column.name

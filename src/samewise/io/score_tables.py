@@ -29,7 +29,7 @@ IDENTITY_HEADING_PAIRS = [
     ("reference_subject_id", "probe_subject_id"),
 ]
 ATTACK_HEADINGS = ("probe_attack_type", "attack_type")
-NO_ATTACK = [*NO_VALUE, "-", "none", "nan", "bonafide"]
+NO_ATTACK = [*NO_VALUE, "-", "none", "nan", "bonafide", "bona_fide"]
 
 MAX_SAMPLED_LABELS = 30
 """A column with more distinct values in its sample holds ids. The limit leaves room for many kinds of attack."""
@@ -183,7 +183,9 @@ class ScoreTable:
         kinds = self._find(ATTACK_HEADINGS)
         if kinds is None:
             return None
-        return ~np.isin(kinds.texts(), NO_ATTACK)
+        texts = kinds.texts()
+        no_attack = [text for text in set(texts.tolist()) if text in NO_ATTACK or label_key(text) in NO_ATTACK]
+        return ~np.isin(texts, no_attack)
 
     def _has_bob_layout(self, scores: Column) -> bool:
         """Return whether the lines read "claimed [model] real probe score", with no header and no labels."""

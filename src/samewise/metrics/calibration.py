@@ -230,10 +230,10 @@ def describe_evidence(log_ratio: float, at_bound: bool) -> list[str]:
         figure = f"{float(figure):,g}"
     if log_ratio >= 0:
         ratio = figure
-        likelier = "if the two are the same than if they are different"
+        likelier = "if the two are the same as if they are different"
     else:
         ratio = f"1/{figure}"
-        likelier = "if the two are different than if they are the same"
+        likelier = "if the two are different as if they are the same"
     sentences = [
         f"The likelihood ratio is {ratio}, and its natural log is {log_ratio:.2f}. "
         f"Such a score is {figure} times as likely {likelier}."

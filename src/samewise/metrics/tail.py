@@ -148,7 +148,7 @@ class Tail:
         n_couples = FEWEST_ERRORS / self.fmrs[-1]  # Unless the identities are known, each pair counts as a couple.
         if self.n_identities is not None:
             n_couples = min(n_couples, max(math.comb(self.n_identities, 2), 1))
-        n_trusted = max(np.count_nonzero(self.fmrs >= FEWEST_COUPLES / n_couples), 2)
+        n_trusted = max(int(np.sum(self.fmrs >= FEWEST_COUPLES / n_couples)), 2)
         fitted = slice(max(n_trusted - DECADES_FOR_PREDICTION * POINTS_PER_DECADE - 1, 0), n_trusted)
         fmrs = self.fmrs[fitted]
         heights = self.thresholds[fitted].astype(np.float64)

@@ -14,6 +14,7 @@ from samewise.core.network_paths import as_read_from, without_path
 from samewise.core.notebook import as_html
 from samewise.core.pairs import as_pairs
 from samewise.core.rows import Rows
+from samewise.core.table_cells import count_gaps, is_table, why_no_gaps
 from samewise.core.unusable import Ranges, Screen
 from samewise.core.vectors import Recipe, Vectors
 from samewise.engine.resources import check_memory
@@ -26,7 +27,7 @@ from samewise.prepare.batches import fault_of_batch
 from samewise.prepare.conversion import Expected, as_vectors
 from samewise.prepare.samples import NEVER_MATCHES, reasons_for, unusable_rows, warn_of_unusable
 from samewise.scoring.guard import guarded, has_failed
-from samewise.scoring.heads import Head
+from samewise.scoring.heads import Dot, Head
 from samewise.scoring.index_layout import IndexLayout
 from samewise.scoring.quadratic_form import QuadraticForm
 from samewise.scoring.scorer import Scorer
@@ -494,6 +495,15 @@ def read_model(path: PathLike, data: bytes | None = None) -> Model:
 def model_bytes(model: Model) -> bytes:
     """Return the content of the model's file, to be stored inside another file."""
     return FORMAT.to_bytes(_as_saved(model))
+
+
+def input_only_model(vectors: Vectors) -> Model:
+    """Return a model that only records what kind of vectors these are, so that it can read more of them."""
+    most_gaps = None
+    if is_table(vectors) and not why_no_gaps(vectors):
+        most_gaps = int(count_gaps(vectors)[0].max(initial=0))
+    scorer = Scorer(vectors.features.shape[1], (), Dot())
+    return Model(scorer, "none", feature_names=vectors.feature_names, recipe=vectors.recipe, most_gaps=most_gaps)
 
 
 def checked_model(model: Any) -> Model:

@@ -81,8 +81,10 @@ def find_photos(photos: Photos, names: Sequence[str] = ()) -> Album:
     """Make an album of a folder, of one photo or of several.
 
     A folder's photos are sorted by id, and any others keep their order. The id of a file is its path. The id of a
-    photo in memory is its entry in `names`, or else its position.
+    photo in memory is its key in a mapping, or its entry in `names`, or else its position.
     """
+    if isinstance(photos, Mapping):
+        return find_photos(list(photos.values()), [as_text(key) for key in photos])
     if is_path(photos):
         if Path(photos).is_dir():
             return Album(_photos_in_folder(Path(photos)), os.fspath(photos), is_folder=True)

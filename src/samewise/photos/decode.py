@@ -88,6 +88,18 @@ def read_photo(photo: Any, min_side: int | None = None, *, version: int = TRUE_C
         raise UnusablePhoto(f"it cannot be read: {cause}") from error
 
 
+def pixels_to_decode(photo: bytes) -> int:
+    """Return how many pixels `read_photo` would decode, from the header alone. That is 0 if it would refuse."""
+    pillow = require("PIL.Image", "images")
+    file = io.BytesIO(photo)
+    try:
+        with pillow.open(file, formats=_formats_to_try(file)) as image:
+            _check_size(*image.size)
+            return image.width * image.height
+    except Exception:  # `read_photo` says what is wrong with it.
+        return 0
+
+
 def decodable_suffixes() -> set[str]:
     """Return the extensions of the formats that are decoded, each with its dot."""
     formats = _photo_formats()

@@ -86,6 +86,7 @@ def embed(
         - A DataFrame or a table's file with a path in each row, or a COCO annotation file.
         - A path, bytes, an open file, a PIL image or an RGB array, or a list of those. OpenCV's frames are BGR, so
           give `frame[:, :, ::-1]`.
+        - A mapping from ids to photos in memory.
     features : str or path
         The kind of features: "face", "fisher", "lbp", "FILE.onnx" or "hf:NAME".
     align : {"face", "none"}, optional
@@ -179,15 +180,7 @@ def embed(
         tally.report()
     else:
         rows = _rows_on_disk(tally, recipe, every_face, checkpoint)
-    if faces == "central":
-        tally.rival_faces.clear()  # The caller accepts the central face, so no row is marked.
-
-    vectors = _as_vectors(rows, tally, recipe)
-    if name_pattern is not None:
-        vectors = with_name_fields(vectors, name_pattern)
-    if every_face:
-        vectors = _with_face_ids(vectors, tally)
-    return _as_embedded(vectors, tally)
+    return _as_embedded(_finish(rows, tally, recipe, faces, name_pattern), tally)
 
 
 def embed_one(photo: Photos, options: Mapping[str, Any], recipe: Recipe | None, name: str) -> Embedded:
@@ -230,6 +223,16 @@ def embed_each(photos: Photos, recipe: Recipe, width: int) -> Vectors:
         source=album.source,
         skip_reasons=_skip_reasons(tally),
     )
+
+
+def embed_usable(album: Album, recipe: Recipe, faces: str) -> tuple[Vectors | None, tuple[Skipped, ...]]:
+    """Return the vectors of the usable photos, or None if there is none, and what was skipped."""
+    tally = Tally(album)
+    rows = _rows_in_memory(tally, recipe, every_face=faces == "all")
+    if not tally.used:
+        return None, tuple(tally.skipped)
+    tally.report()
+    return _finish(rows, tally, recipe, faces, name_pattern=None), tuple(tally.skipped)
 
 
 def album_of(photos: Photos | Album, identity_column: str | None = None, sheet: str | None = None) -> Album:
@@ -322,6 +325,18 @@ def _rows_on_disk(tally: Tally, recipe: Recipe, every_face: bool, path: PathLike
                 tally.use(photo, sighting_of_key[key_of_photo[photo]])
         tally.report()
         return checkpoint.rows(usable_keys, sighting_of_key)
+
+
+def _finish(rows: Rows, tally: Tally, recipe: Recipe, faces: str, name_pattern: str | None) -> Vectors:
+    """Return the rows as vectors, with the ids and columns that the choice of faces and any pattern call for."""
+    if faces == "central":
+        tally.rival_faces.clear()  # The caller accepts the central face, so no row is marked.
+    vectors = _as_vectors(rows, tally, recipe)
+    if name_pattern is not None:
+        vectors = with_name_fields(vectors, name_pattern)
+    if faces == "all":
+        vectors = _with_face_ids(vectors, tally)
+    return vectors
 
 
 def _as_vectors(rows: Rows, tally: Tally, recipe: Recipe) -> Vectors:

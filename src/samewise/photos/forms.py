@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,8 @@ def are_photos(values: Any, width: int | None, name: str) -> bool:
     name : str
         What an error calls the values.
     """
+    if isinstance(values, Mapping):
+        return _starts_with_photo(values.values(), width, name)
     if _is_sequence_of_objects(values):
         return _starts_with_photo(values, width, name)
     if is_array(values):

@@ -24,6 +24,8 @@ from samewise.prepare.failures import flagged_rows
 NEVER_MATCHES = "matches nothing"
 """The fate of an unusable sample in verification and in search."""
 
+SEVERAL_FACES = "it shows several faces of similar size"
+
 
 def gather_samples(samples: Any, identities: Any, expected: Expected, name: str) -> Examples:
     """Return samples as a model takes them, with any identities. Unlike `gather`, this refuses an empty set."""
@@ -151,7 +153,7 @@ def _check_rival_faces(vectors: Vectors, is_candidate: Bools) -> Bools:
     problem = f"{vectors.source}: it is unclear whose face is meant in {photos}, where several are of similar size"
     advice = f"crop the photo, list it in a table with a box round the face, or give {option('faces', 'central')}"
     if is_ambiguous[is_candidate].all():
-        raise UnusableSampleError(f"{problem}; {advice}", "it shows several faces of similar size")
+        raise UnusableSampleError(f"{problem}; {advice}", SEVERAL_FACES)
     warn("ambiguous-face-not-enrolled", f"{problem}. Such a photo is left out; to use it, {advice}")
     return is_candidate & ~is_ambiguous
 

@@ -213,7 +213,7 @@ def _compare_methods(
     # These import every learner and scikit-learn, which is slow. Testing a saved model needs neither of them.
     from samewise.learners.methods import filling, make_learners, method_name
     from samewise.verification.cross_fit import cross_fit
-    from samewise.verification.piles import check_takes_pile, cross_validate_pile, has_pile
+    from samewise.verification.piles import check_takes_pile, cross_validate_pile, has_pile, without_skipped
 
     methods = training.methods_to_compare(width=given.vectors.features.shape[1])
     learners = make_learners(methods, training.params, training.pca, training.cohort, seed)
@@ -228,6 +228,7 @@ def _compare_methods(
 
     learners = [filling(learner, examples.vectors, seed) for learner in learners]
     outcomes = cross_fit(learners, protocol, seed)
+    given = without_skipped(given, skip_identities)
     if DEFAULT in names and has_pile(given, unlabelled) and not training.seen_identities:
         with_pile = cross_validate_pile(outcomes[names.index(DEFAULT)], given, checked, unlabelled, seed)
         if with_pile is not None:

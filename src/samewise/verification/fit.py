@@ -30,7 +30,7 @@ from samewise.verification.deployment import compressed_for
 from samewise.verification.fit_without_labels import fit_without_labels
 from samewise.verification.fitted import Fitted
 from samewise.verification.fold_scores import score_folds_for_rule
-from samewise.verification.piles import blend_in_pile, check_takes_pile, gather_pile, has_pile
+from samewise.verification.piles import blend_in_pile, check_takes_pile, gather_pile, has_pile, without_skipped
 from samewise.verification.protocols import Protocol
 from samewise.verification.thresholds import check_support, measure_decision_rule
 from samewise.verification.training_overlap import with_pile_traces, with_training_traces
@@ -264,6 +264,7 @@ def _run_stages(
         with collecting() as about_training:
             averaged = average_folds(learner, protocol, seed)
         pile_rows = None
+        given = without_skipped(given, skip_identities)
         if name == DEFAULT and has_pile(given, unlabelled) and examples.has_same_pairs():
             pile = gather_pile(given, checked, unlabelled, seed)
             outcome = blend_in_pile(averaged, pile, protocol, seed)

@@ -11,20 +11,19 @@ from samewise.core.command import option
 from samewise.core.diagnostics import collecting, note
 from samewise.core.errors import SamewiseError
 from samewise.core.rows import Rows
-from samewise.core.table_cells import count_gaps, is_table, why_no_gaps
 from samewise.core.vectors import Vectors
 from samewise.learners.self_training import MAX_PILE_ROWS, Pile, PileModels, learn_apart_from
 from samewise.metrics.calibration import fit_line
 from samewise.metrics.gains import MIN_GAIN_IN_BITS
 from samewise.metrics.rates import percent
 from samewise.metrics.trials import Trials
-from samewise.model.model import Model
+from samewise.model.model import Model, input_only_model
 from samewise.prepare.data_check import Checked
 from samewise.prepare.examples import Examples
 from samewise.prepare.identity_means import distinct_rows
+from samewise.prepare.leaving_out import without_identities
 from samewise.prepare.samples import is_labelled
 from samewise.scoring.composite_heads import Sum
-from samewise.scoring.heads import Dot
 from samewise.scoring.scorer import Scorer, weighted_sum
 from samewise.verification.analysis import pool_exhaustive
 from samewise.verification.averaging import AveragedModels
@@ -83,6 +82,12 @@ def check_takes_pile(examples: Examples, uses_auto: bool) -> None:
         )
 
 
+def without_skipped(given: Examples, skip_identities: Any) -> Examples:
+    """Leave out the rows that the user chose to skip. Even those of a placeholder are then no part of a pile."""
+    with collecting(quiet=True):  # The data check has said so already.
+        return without_identities(given, skip_identities)
+
+
 def has_pile(examples: Examples, unlabelled: Any) -> bool:
     """Return whether there are unlabelled samples to learn from, beside identities and with no list of pairs."""
     if examples.given_identities is None or examples.pairs is not None:
@@ -115,19 +120,9 @@ def gather_pile(given: Examples, checked: Checked, unlabelled: Any, seed: int) -
 
 def _model_for_input(checked: Checked) -> Model:
     """Return a model that takes samples like the labelled ones. It serves only to read and to screen the pile."""
-    vectors = checked.examples.vectors
-    most_gaps = None
-    if is_table(vectors) and not why_no_gaps(vectors):
-        most_gaps = int(count_gaps(vectors)[0].max())
-    return Model(
-        Scorer(vectors.features.shape[1], (), Dot()),
-        "",
-        feature_names=vectors.feature_names,
-        recipe=vectors.recipe,
-        most_gaps=most_gaps,
-        rejects_blanks=checked.dense,
-        ranges=measure_ranges(checked.examples),
-    )
+    model = input_only_model(checked.examples.vectors)
+    ranges = None if model.recipe is not None else measure_ranges(checked.examples)
+    return replace(model, rejects_blanks=checked.dense, ranges=ranges)
 
 
 def _sample_of_rows(vectors: Vectors, rows: Ints, model: Model, rng: np.random.Generator) -> Floats:

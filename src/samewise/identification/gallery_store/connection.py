@@ -10,7 +10,7 @@ from pathlib import Path
 
 from samewise.core.command import option
 from samewise.core.diagnostics import warn
-from samewise.core.errors import GalleryLockedError, SamewiseError
+from samewise.core.errors import GalleryAccessError, GalleryLockedError, SamewiseError
 from samewise.core.files import OWNER_ONLY, holding_database
 from samewise.identification.gallery_store.migration import migrate_from_version_1
 from samewise.identification.gallery_store.tables import Transaction, damaged_error
@@ -137,7 +137,7 @@ class GalleryFile:
 
 def missing_error(path: Path) -> SamewiseError:
     """Return the error for a path at which there is no gallery."""
-    return SamewiseError(f"{path}: there is no gallery here; create one, or enrol with {option('model')}")
+    return GalleryAccessError(f"{path}: there is no gallery here; create one, or enrol with {option('model')}")
 
 
 def _patiently(db: sqlite3.Connection, statement: str, *parameters: str) -> None:
@@ -167,4 +167,4 @@ def _explain_sqlite_error(error: sqlite3.DatabaseError, path: Path) -> SamewiseE
         )
     if code == sqlite3.SQLITE_BUSY:
         return GalleryLockedError(f"{path}: {error}; try again when the other process is done")
-    return SamewiseError(f"{path}: {error}; check the disk and rights")
+    return GalleryAccessError(f"{path}: {error}; check the disk and rights")

@@ -1,16 +1,19 @@
 """The corrections that a person makes to a gallery, and the history by which they are undone.
 
-The history names identities by their names. An identity disappears with its last sample, and undoing brings it back.
+The history and the rejections refer to identities by their names, because an identity disappears with its last sample.
+Undoing brings it back, and its rejections hold again whenever its name returns.
 """
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 
 from samewise.core.diagnostics import note
-from samewise.core.errors import NoSuchNameError, SamewiseError
+from samewise.core.errors import NameTakenError, NoSuchNameError, SamewiseError
 from samewise.core.placeholders import are_placeholders
+from samewise.core.texts import listed
 from samewise.identification.gallery_store.records import UNNAMED
 from samewise.identification.gallery_store.tables import Transaction
 
@@ -53,24 +56,28 @@ def required_identity(file: Transaction, name: str) -> int:
     raise NoSuchNameError(message)
 
 
-def assign(file: Transaction, numbers: Sequence[int], name: str | None) -> None:
-    """Give samples a name, which overrules any rejection of it, or take their names off."""
-    identity = UNNAMED
-    description = f"taking the name off {len(numbers):,} sample(s)"
-    if name is not None:
-        if file.find_identity(name) is None:
-            _check_real_name(name)
-        identity = file.identity_for(name)
-        description = f'naming {len(numbers):,} sample(s) "{name}"'
-    _move(file, description, numbers, identity)
+def assign(file: Transaction, numbers: Sequence[int], name: str | None, rejected: Sequence[int] = ()) -> None:
+    """Give samples a name, which overrules any rejection of it, or take their names off. Reject it for some others."""
+    if name is None:
+        with _one_step(file, f"taking the name off {_counted(numbers)}", numbers, []):
+            file.move(numbers, UNNAMED)
+        return
+    if file.find_identity(name) is None:
+        _check_real_name(name)
+    identity = file.identity_for(name)
+    name = _name_of(file, identity)
+    with _one_step(file, f'naming {_counted(numbers)} "{name}"', [*numbers, *rejected], [name]):
+        _reject(file, rejected, identity)
+        file.move(numbers, identity)
 
 
-def reject(file: Transaction, numbers: Sequence[int], name: str) -> None:
-    """Record that samples are not of an identity. Any that have that name lose it."""
-    identity = required_identity(file, name)
-    misnamed = [number for number, owner in file.owners(numbers).items() if owner == identity]
-    description = f'rejecting "{name}" for {len(numbers):,} sample(s)'
-    _move(file, description, misnamed, UNNAMED, rejected=(identity, numbers))
+def reject(file: Transaction, numbers: Sequence[int], names: Sequence[str]) -> None:
+    """Record that samples are of none of these identities. Any that have one of those names lose it."""
+    identities = [required_identity(file, name) for name in names]
+    names = [_name_of(file, identity) for identity in identities]
+    with _one_step(file, f"rejecting {listed(names)} for {_counted(numbers)}", numbers, names):
+        for identity in identities:
+            _reject(file, numbers, identity)
 
 
 def merge(file: Transaction, name: str, into: str) -> None:
@@ -79,23 +86,33 @@ def merge(file: Transaction, name: str, into: str) -> None:
     target = required_identity(file, into)
     if source == target:
         raise SamewiseError(f'"{name}" cannot be merged with itself')
-    rejected = [sample for _, sample in file.rejections([source])]
-    still_rejected = [sample for sample, owner in file.owners(rejected).items() if owner != target]
-    _move(file, f'merging "{name}" into "{into}"', file.numbers_of(source), target, rejected=(target, still_rejected))
+    name = _name_of(file, source)
+    into = _name_of(file, target)
+    numbers = file.numbers_of(source)
+    with _one_step(file, f'merging "{name}" into "{into}"', numbers, [name, into]):
+        file.move(numbers, target)
+        _pass_on_rejections(file, name, into)
 
 
 def rename(file: Transaction, name: str, new_name: str) -> None:
     """Give an identity a name that no other has."""
     identity = required_identity(file, name)
     if file.find_identity(new_name) is not None:
-        raise SamewiseError(
+        raise NameTakenError(
             f'{file.path}: someone is called "{new_name}" already; if they are one identity, merge them'
         )
     _check_real_name(new_name)
-    old_name = file.names([identity])[identity]
-    file.set_name(identity, new_name)
-    file.log_change([identity])
-    _record(file, _Undo(f'renaming "{old_name}" to "{new_name}"', renamed=(old_name, new_name)))
+    name = _name_of(file, identity)
+    with _one_step(file, f'renaming "{name}" to "{new_name}"', [], [name, new_name], renamed=(name, new_name)):
+        file.set_name(identity, new_name)
+        _pass_on_rejections(file, name, new_name)
+
+
+def latest_description(file: Transaction) -> str | None:
+    """Return what `undo` would take back, or None if there is nothing."""
+    query = "SELECT json_extract(undo, '$.description') FROM history ORDER BY number DESC LIMIT 1"
+    latest = file.db.execute(query).fetchone()
+    return None if latest is None else latest[0]
 
 
 def undo(file: Transaction) -> str:
@@ -105,16 +122,32 @@ def undo(file: Transaction) -> str:
         raise SamewiseError(f"{file.path}: there is nothing to undo")
     file.db.execute("DELETE FROM history WHERE number = ?", [latest[0]])
     step = _Undo(**json.loads(latest[1]))
+
+    # The samples of a photo that has changed since may be gone.
+    present = file.existing([number for number, _ in step.owners] + [number for _, number in step.lost_rejections])
+    involved = set(present.values())
     if step.renamed is not None:
-        _undo_rename(file, *step.renamed)
-    else:
-        _undo_move(file, step)
+        old_name, new_name = step.renamed
+        identity = required_identity(file, new_name)
+        file.set_name(identity, old_name)
+        involved.add(identity)
+    numbers_by_name: dict[str | None, list[int]] = {}
+    for number, name in step.owners:
+        numbers_by_name.setdefault(name, []).append(number)
+    for name, numbers in numbers_by_name.items():
+        identity = UNNAMED if name is None else file.identity_for(name)
+        file.move(numbers, identity)
+        involved.add(identity)
+    file.delete_rejections(step.new_rejections)
+    file.add_rejections((name, sample) for name, sample in step.lost_rejections if sample in present)
+    _settle(file, involved)
     return step.description
 
 
 def forget_history(file: Transaction) -> None:
-    """Delete the whole history, since it may name something that has been erased."""
+    """Delete the whole history, and the rejections of former names. They may name something that has been erased."""
     file.db.execute("DELETE FROM history")
+    file.db.execute("DELETE FROM rejections WHERE name NOT IN (SELECT name FROM identities)")
 
 
 def forget_history_if_names_return(file: Transaction, names: Iterable[str]) -> None:
@@ -125,65 +158,57 @@ def forget_history_if_names_return(file: Transaction, names: Iterable[str]) -> N
         former_names.update(name for _, name in step.owners)
         former_names.update(step.renamed or ())
     if any(name in former_names and file.find_identity(name) is None for name in set(names)):
-        forget_history(file)
+        file.db.execute("DELETE FROM history")
         note("history-forgotten", "A former name is in use again, so the earlier corrections can no longer be undone.")
 
 
-def _move(
+@contextmanager
+def _one_step(
     file: Transaction,
     description: str,
     numbers: Sequence[int],
-    identity: int,
-    rejected: tuple[int, Sequence[int]] = (UNNAMED, ()),
-) -> None:
-    """Move samples to an identity and add any rejections of one identity, as a single step of the history."""
+    names: Sequence[str],
+    renamed: tuple[str, str] | None = None,
+) -> Iterator[None]:
+    """Record a block as one step of the history. It may move these samples, and change these names' rejections."""
     owners = file.owners(numbers)
-    rejected_identity, rejected_samples = rejected
-    involved = {identity, rejected_identity, *owners.values()}
-    names = file.names(involved)
-    rejections_before = set(file.rejections(involved))
-
-    file.add_rejections(rejected_identity, rejected_samples)
-    file.move(numbers, identity)
-    file.delete_rejections(identity, numbers)
-    file.drop_if_empty(involved)
-    file.log_change(involved)
-
-    def by_name(rejections: Iterable[tuple[int, int]]) -> list[tuple[str, int]]:
-        return [(names[one], sample) for one, sample in sorted(rejections)]
-
-    rejections_after = set(file.rejections(involved))
-    former_owners = [(number, names.get(owner)) for number, owner in owners.items()]
-    lost = by_name(rejections_before - rejections_after)
-    _record(file, _Undo(description, former_owners, lost, by_name(rejections_after - rejections_before)))
+    name_of = file.names(owners.values())
+    rejections_before = set(file.rejections(names))
+    yield
+    _settle(file, {*owners.values(), *(file.find_identity(name) or UNNAMED for name in names)})
+    rejections_after = set(file.rejections(names))
+    former_owners = [(number, name_of.get(owner)) for number, owner in owners.items()]
+    lost = sorted(rejections_before - rejections_after)
+    _record(file, _Undo(description, former_owners, lost, sorted(rejections_after - rejections_before), renamed))
 
 
-def _undo_move(file: Transaction, step: _Undo) -> None:
-    # The samples of a photo that has changed since may be gone.
-    present = file.existing([number for number, _ in step.owners] + [number for _, number in step.lost_rejections])
-    involved = set(present.values())
-    numbers_by_name: dict[str | None, list[int]] = {}
-    for number, name in step.owners:
-        numbers_by_name.setdefault(name, []).append(number)
-    for name, numbers in numbers_by_name.items():
-        identity = UNNAMED if name is None else file.identity_for(name)
-        file.move(numbers, identity)
-        involved.add(identity)
-
-    for name, sample in step.new_rejections:
-        file.delete_rejections(file.find_identity(name) or UNNAMED, [sample])
-    for name, sample in step.lost_rejections:
-        rejected_identity = file.find_identity(name)
-        if rejected_identity is not None and sample in present:
-            file.add_rejections(rejected_identity, [sample])
-    file.drop_if_empty(involved)
-    file.log_change(involved)
+def _settle(file: Transaction, identities: set[int]) -> None:
+    """Tidy the identities that a correction touched, and tell other readers of them."""
+    for identity in identities:
+        file.overrule_rejections(identity)
+    file.drop_if_empty(identities)
+    file.log_change(identities)
 
 
-def _undo_rename(file: Transaction, old_name: str, new_name: str) -> None:
-    identity = required_identity(file, new_name)
-    file.set_name(identity, old_name)
-    file.log_change([identity])
+def _reject(file: Transaction, numbers: Sequence[int], identity: int) -> None:
+    file.move([number for number, owner in file.owners(numbers).items() if owner == identity], UNNAMED)
+    name = _name_of(file, identity)
+    file.add_rejections((name, number) for number in numbers)
+
+
+def _pass_on_rejections(file: Transaction, name: str, heir: str) -> None:
+    rejections = file.rejections([name])
+    file.delete_rejections(rejections)
+    file.add_rejections((heir, sample) for _, sample in rejections)
+
+
+def _name_of(file: Transaction, identity: int) -> str:
+    """Return a name as the file spells it, which for a file of an earlier release may not be as the caller does."""
+    return file.names([identity])[identity]
+
+
+def _counted(numbers: Sequence[int]) -> str:
+    return "1 sample" if len(numbers) == 1 else f"{len(numbers):,} samples"
 
 
 def _record(file: Transaction, step: _Undo) -> None:

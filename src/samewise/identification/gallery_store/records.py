@@ -29,6 +29,7 @@ class NewSample:
     box: str | None = None
     session: str | None = None
     picture: bytes | None = None
+    source_picture: bytes | None = None
 
     @property
     def facts(self) -> tuple[str | None, ...]:

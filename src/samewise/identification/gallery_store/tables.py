@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from zlib import crc32
 
-from samewise.core.errors import DamagedGalleryError, SamewiseError
+from samewise.core.errors import DamagedGalleryError, NoSuchSampleError, SamewiseError
 from samewise.identification.gallery_store.records import (
     COLUMNS,
     UNNAMED,
@@ -42,7 +42,8 @@ SCHEMA = (
     "CREATE INDEX by_fingerprint ON samples (fingerprint, identity)",
     "CREATE INDEX by_source ON samples (source) WHERE source IS NOT NULL",
     "CREATE TABLE pictures (sample INTEGER PRIMARY KEY, jpeg BLOB NOT NULL)",
-    "CREATE TABLE rejections (identity INTEGER, sample INTEGER, PRIMARY KEY (identity, sample)) WITHOUT ROWID",
+    "CREATE TABLE source_pictures (source TEXT PRIMARY KEY, jpeg BLOB NOT NULL)",
+    "CREATE TABLE rejections (name TEXT, sample INTEGER, PRIMARY KEY (name, sample)) WITHOUT ROWID",
     "CREATE TABLE seen_photos (sha256 BLOB PRIMARY KEY) WITHOUT ROWID",
     "CREATE TABLE history (number INTEGER PRIMARY KEY, undo TEXT NOT NULL)",
     "CREATE TABLE changes (number INTEGER PRIMARY KEY, edition_before TEXT NOT NULL, identities TEXT)",
@@ -109,6 +110,12 @@ class Transaction:
         """Return a text that every change renews, by which a reader knows whether its cache is still valid."""
         return self._value("SELECT edition FROM state")
 
+    def revision(self) -> str:
+        """Return a text that changes with any sample, name, rejection or model. The edition follows only the names."""
+        state = self.state()
+        last_number = self._value("SELECT max(number) FROM samples")
+        return hashlib.sha256(f"{state.edition} {state.model_sha256} {last_number}".encode()).hexdigest()[:16]
+
     def model_bytes(self) -> bytes:
         """Return the stored model file."""
         return self._value("SELECT bytes FROM model")
@@ -154,6 +161,10 @@ class Transaction:
             raise damaged_error(self.path)
         return {number: name for number, name, _ in records}
 
+    def n_identities(self) -> int:
+        """Return the number of identities."""
+        return self._value("SELECT count(*) FROM identities")
+
     def counts(self) -> dict[str, int]:
         """Return the number of samples of each identity, in the order of the names."""
         names = self.names()
@@ -190,17 +201,20 @@ class Transaction:
         self.db.execute(statement, [name, crc32(name.encode()), identity])
 
     def drop_if_empty(self, identities: Iterable[int]) -> None:
-        """Delete those of these identities that have no sample left, with their rejections."""
+        """Delete those of these identities that have no sample left. What was rejected for their names stays so."""
         for identity in set(identities) - {UNNAMED}:
             if self.db.execute("SELECT 1 FROM samples WHERE identity = ? LIMIT 1", [identity]).fetchone() is None:
                 self.db.execute("DELETE FROM identities WHERE number = ?", [identity])
-                self.db.execute("DELETE FROM rejections WHERE identity = ?", [identity])
 
     # Samples
 
     def n_samples(self) -> int:
         """Return the number of samples, with or without a name."""
         return self._value("SELECT count(*) FROM samples")
+
+    def n_samples_of(self, identity: int) -> int:
+        """Return the number of samples of an identity, or of `UNNAMED`."""
+        return self.db.execute("SELECT count(*) FROM samples WHERE identity = ?", [identity]).fetchone()[0]
 
     def samples(self, width: int, condition: str = "1", *parameters: Any) -> StoredSamples:
         """Return the samples that meet an SQL condition, in the order in which they were added."""
@@ -222,6 +236,21 @@ class Transaction:
     def samples_numbered(self, numbers: Iterable[int], width: int) -> StoredSamples:
         """Return the samples with these numbers."""
         return self.samples(width, f"number IN {_LISTED}", _as_json(numbers))
+
+    def part_of_samples(
+        self, width: int, identity: int | None, numbers: Sequence[int] | None, start: int, limit: int | None
+    ) -> StoredSamples:
+        """Return up to `limit` samples from the place `start`, of an identity and with some numbers if given."""
+        conditions = ["1"]
+        parameters: list[Any] = []
+        if identity is not None:
+            conditions.append("identity = ?")
+            parameters.append(identity)
+        if numbers is not None:
+            conditions.append(f"number IN {_LISTED}")
+            parameters.append(_as_json(numbers))
+        condition = f"{' AND '.join(conditions)} ORDER BY number LIMIT ? OFFSET ?"
+        return self.samples(width, condition, *parameters, -1 if limit is None else limit, start)
 
     def numbers_of(self, identity: int) -> list[int]:
         """Return the numbers of an identity's samples."""
@@ -251,7 +280,7 @@ class Transaction:
         owners = self.existing(numbers)
         missing = [number for number in numbers if number not in owners]
         if missing:
-            raise SamewiseError(f"{self.path}: no sample has the number {missing[0]}; `samples` lists them")
+            raise NoSuchSampleError(f"{self.path}: no sample has the number {missing[0]}; `samples` lists them")
         return owners
 
     def find_copy(self, sample: NewSample, identity: int | None = None) -> tuple[int, int] | None:
@@ -274,6 +303,9 @@ class Transaction:
         number = self._insert("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *record)
         if sample.picture is not None:
             self.db.execute("INSERT INTO pictures VALUES (?, ?)", [number, sample.picture])
+        if sample.source_picture is not None:
+            statement = "INSERT OR IGNORE INTO source_pictures VALUES (?, ?)"
+            self.db.execute(statement, [sample.source, sample.source_picture])
         return number
 
     def move(self, numbers: Iterable[int], identity: int) -> None:
@@ -284,6 +316,8 @@ class Transaction:
     def delete_samples(self, numbers: Sequence[int]) -> None:
         """Delete some samples with their pictures and rejections, and any identity that is then empty."""
         owners = set(self.owners(numbers).values())
+        sources = f"SELECT source FROM samples WHERE number IN {_LISTED}"
+        self.db.execute(f"DELETE FROM source_pictures WHERE source IN ({sources})", [_as_json(numbers)])
         for table, column in ("samples", "number"), ("pictures", "sample"), ("rejections", "sample"):
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {_LISTED}", [_as_json(numbers)])
         self.drop_if_empty(owners)
@@ -299,23 +333,35 @@ class Transaction:
         row = self.db.execute("SELECT jpeg FROM pictures WHERE sample = ?", [number]).fetchone()
         return None if row is None else row[0]
 
+    def source_picture(self, source: str | None) -> bytes | None:
+        """Return the reduced copy of a photo that was added from memory, if there is one."""
+        row = self.db.execute("SELECT jpeg FROM source_pictures WHERE source = ?", [source]).fetchone()
+        return None if row is None else row[0]
+
     # Rejections, and the photos that were added
 
-    def rejections(self, identities: Iterable[int] | None = None) -> list[tuple[int, int]]:
-        """Return (identity, sample) for each rejection of these identities, or of any."""
-        query = "SELECT identity, sample FROM rejections"
-        if identities is None:
+    def rejections(self, names: Iterable[str] | None = None) -> list[tuple[str, int]]:
+        """Return (name, sample) for each rejection of these names, or of any."""
+        query = "SELECT name, sample FROM rejections"
+        if names is None:
             return self.db.execute(query).fetchall()
-        return self.db.execute(f"{query} WHERE identity IN {_LISTED}", [_as_json(identities)]).fetchall()
+        return [rejection for name in set(names) for rejection in self.db.execute(f"{query} WHERE name = ?", [name])]
 
-    def add_rejections(self, identity: int, numbers: Iterable[int]) -> None:
-        """Record that some samples are not of an identity."""
-        self.db.executemany("INSERT OR IGNORE INTO rejections VALUES (?, ?)", [(identity, one) for one in numbers])
+    def add_rejections(self, rejections: Iterable[tuple[str, int]]) -> None:
+        """Record, for each (name, sample), that the sample is not of that name."""
+        self.db.executemany("INSERT OR IGNORE INTO rejections VALUES (?, ?)", rejections)
 
-    def delete_rejections(self, identity: int, numbers: Iterable[int]) -> None:
-        """Forget that some samples were rejected for an identity."""
-        statement = f"DELETE FROM rejections WHERE identity = ? AND sample IN {_LISTED}"
-        self.db.execute(statement, [identity, _as_json(numbers)])
+    def delete_rejections(self, rejections: Iterable[tuple[str, int]]) -> None:
+        """Forget some rejections."""
+        self.db.executemany("DELETE FROM rejections WHERE name = ? AND sample = ?", rejections)
+
+    def overrule_rejections(self, identity: int) -> None:
+        """Forget the rejections of an identity's name for the samples that now have that name."""
+        self.db.execute(
+            "DELETE FROM rejections WHERE name = (SELECT name FROM identities WHERE number = ?1)"
+            " AND (SELECT identity FROM samples WHERE number = sample) = ?1",
+            [identity],
+        )
 
     def has_seen(self, photo_digest: bytes) -> bool:
         """Return whether a photo was added before, and has not changed since."""
