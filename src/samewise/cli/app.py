@@ -19,6 +19,7 @@ from samewise.cli.commands.metrics import metrics
 from samewise.cli.commands.photos import embed, train_cnn
 from samewise.cli.commands.score import score
 from samewise.cli.commands.search import search
+from samewise.cli.commands.serve import serve
 from samewise.cli.commands.verify import verify
 
 COMMANDS = (
@@ -48,6 +49,7 @@ for function in COMMANDS:
     app.command()(as_command(function))
 
 CATALOGUE_COMMANDS = (
+    serve,
     catalogue.create,
     catalogue.add,
     catalogue.samples,

@@ -5,7 +5,7 @@ A command declares one parameter whose type is a group, and `as_command` gives i
 
 from ast import literal_eval
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -270,3 +270,9 @@ class PhotoOptions:
     def any_given(self) -> bool:
         """Whether the user changed any of these options from its default."""
         return self != PhotoOptions()
+
+    @property
+    def given(self) -> dict[str, Any]:
+        """The options that the user changed from their defaults, by name."""
+        defaults = asdict(PhotoOptions())
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}

@@ -27,10 +27,8 @@ from samewise.identification.search import check_options, find_matches
 from samewise.identification.search_rates import DEFAULT_FPIR
 from samewise.identification.search_threshold import (
     DEFAULT_MISS_RATE,
-    NO_RATES,
-    WAY_TO_RATES,
+    check_can_verify,
     search_thresholds,
-    states_fmr,
     verification_threshold,
     warn_if_means_are_unmeasured,
 )
@@ -288,6 +286,11 @@ class Gallery:
         """Return how many identities and samples there are, and what `undo` would take back. It reads no vector."""
         return gallery_listing.status(self._state)
 
+    def count(self, name: Any) -> int:
+        """Return the number of samples of one identity."""
+        with self._state.reading() as file:
+            return file.n_samples_of(corrections.required_identity(file, checked_name(name)))
+
     def samples(
         self, name: Any = None, *, unnamed: bool = False, numbers: Any = None, start: int = 0, limit: int | None = None
     ) -> "pd.DataFrame":
@@ -307,8 +310,8 @@ class Gallery:
         Returns
         -------
         DataFrame
-            The columns are `sample` (its number), `identity`, `id`, `source`, `box` and `session`. A missing value is
-            None. The oldest sample comes first.
+            The columns are `sample` (its number), `identity`, `id`, `source`, `box`, `session` and `has_picture`. A
+            missing value is None. The oldest sample comes first.
         """
         return gallery_listing.samples_table(self._state, name, unnamed, numbers, start, limit)
 
@@ -552,8 +555,7 @@ class Gallery:
         with self._state.reading() as file:
             claimed = self._state.mean_of(file, corrections.required_identity(file, name))
         model = claimed.model
-        if not states_fmr(model):
-            raise SamewiseError(f"{self._path}: {NO_RATES}, so it cannot verify; {WAY_TO_RATES}")
+        check_can_verify(model)
         if claimed.n_identities == 0:
             raise SamewiseError(f'{self._path}: the model can judge no sample of "{name}"; enrol others')
         n_enrolled = claimed.counts[-1]

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from samewise.core.errors import SamewiseError
 from samewise.identification.enrolment import checked_name, checked_numbers
 from samewise.identification.gallery_intake import SOURCE_PICTURE_SIZE
@@ -75,6 +77,7 @@ def samples_table(
             identity = corrections.required_identity(file, checked_name(name))
         stored = file.part_of_samples(state.width, identity, numbers, int(start), limit and int(limit))
         names = file.names(set(stored.identities.tolist()))
+        has_picture = np.isin(stored.numbers, file.with_pictures(stored.numbers.tolist()))
     texts = {
         "identity": [names.get(identity) for identity in stored.identities.tolist()],
         "id": stored.ids,
@@ -83,7 +86,7 @@ def samples_table(
         "session": stored.sessions,
     }
     columns = {heading: pd.Series(values, dtype=object) for heading, values in texts.items()}
-    return pd.DataFrame({"sample": stored.numbers, **columns})
+    return pd.DataFrame({"sample": stored.numbers, **columns, "has_picture": has_picture})
 
 
 def picture(state: GalleryState, number: Any, whole_photo: bool) -> bytes | None:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samewise.core.diagnostics import warn
+from samewise.core.errors import SamewiseError
 from samewise.core.vectors import Vectors
 from samewise.engine.all_pairs import Tile
 from samewise.identification.enrolled import Enrolled, Strangers
@@ -191,6 +192,12 @@ def lowest_score_of_own_sample(model: Model, miss_rate: float) -> float:
 def states_fmr(model: Model) -> bool:
     """Return whether the model's FMR was measured or estimated. One from a few unlabelled identities has neither."""
     return model.operating_point is not None and model.operating_point.fmr.pairs > 0
+
+
+def check_can_verify(model: Model) -> None:
+    """Refuse a model whose verdicts on strangers have never been tested."""
+    if not states_fmr(model):
+        raise SamewiseError(f"{NO_RATES}, so it cannot verify; {WAY_TO_RATES}")
 
 
 def verification_threshold(model: Model, count: int) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from samewise.core.arrays import Floats, Texts, text_array
 from samewise.core.command import option
-from samewise.core.diagnostics import note
+from samewise.core.diagnostics import collecting, note
 from samewise.core.errors import SamewiseError
 from samewise.core.files import PathLike
 from samewise.core.labels import as_text
@@ -255,6 +255,17 @@ def recipe_for(album: Album, earlier: Recipe | None, options: Mapping[str, Any])
     if unknown:
         raise SamewiseError(f"`{min(unknown)}` does not say how photos become vectors; leave it out")
     return _settle_recipe(earlier, Options(**options), album)
+
+
+def check_photo_options(options: Mapping[str, Any], earlier: Recipe | None) -> None:
+    """Refuse options of `embed` with which no photo could be described. With no options, nothing is loaded."""
+    if not options:
+        return
+    checked = Options(**options)
+    needs_photos = earlier is None and checked.kind == "fisher"
+    if not needs_photos:
+        with collecting(quiet=True):
+            describer_of(_settle_recipe(earlier, checked, Album((), "photos")))
 
 
 def _settle_recipe(earlier: Recipe | None, options: Options, album: Album) -> Recipe:

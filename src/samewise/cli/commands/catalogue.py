@@ -1,6 +1,6 @@
 """The commands that keep a gallery over time: adding unnamed samples, correcting names, and changing its model."""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,11 +52,10 @@ def add(
     from samewise.cli import inputs
 
     gallery = sw.Gallery(gallery_path)
-    defaults = asdict(PhotoOptions())
-    photo_options = {name: value for name, value in asdict(photos).items() if value != defaults[name]}
+    photo_options = photos.given
     has_photos = any(inputs.is_photo_folder(path) or inputs.is_photo_file(path) for path in sample_paths)
-    if session_column is not None and (has_photos or photos.any_given):
-        raise sw.SamewiseError("--session-column applies only to a table of vectors; leave it out")
+    if (session_column is not None or columns.any_given) and (has_photos or photos.any_given):
+        raise sw.SamewiseError("--session-column and the column options apply only to vectors; leave them out")
     numbers = []
     with resources.in_use():
         if all(inputs.is_photo_file(path) for path in sample_paths):
@@ -85,7 +84,7 @@ def samples(
 ) -> None:
     """List a gallery's samples, with their numbers and names."""
     _check_table(gallery_path, destination, force)
-    _give_table(sw.Gallery(gallery_path).samples(), destination, as_json)
+    _give_table(sw.Gallery(gallery_path).samples().drop(columns="has_picture"), destination, as_json)
 
 
 def suggest(
@@ -238,7 +237,7 @@ def _give_table(table: "pd.DataFrame", destination: Path | None, as_json: bool) 
     if destination is not None:
         write_table(destination, {heading: [record[heading] for record in records] for heading in table.columns})
     if as_json:
-        output.print_json(records)
+        output.print_json({"samples": records})
     elif destination is None:
         _show_table(table)
     else:

@@ -333,6 +333,11 @@ class Transaction:
         row = self.db.execute("SELECT jpeg FROM pictures WHERE sample = ?", [number]).fetchone()
         return None if row is None else row[0]
 
+    def with_pictures(self, numbers: Iterable[int]) -> list[int]:
+        """Return those of these samples that have a picture."""
+        query = f"SELECT sample FROM pictures WHERE sample IN {_LISTED}"
+        return [number for (number,) in self.db.execute(query, [_as_json(numbers)])]
+
     def source_picture(self, source: str | None) -> bytes | None:
         """Return the reduced copy of a photo that was added from memory, if there is one."""
         row = self.db.execute("SELECT jpeg FROM source_pictures WHERE source = ?", [source]).fetchone()

@@ -1,0 +1,116 @@
+// The view of how reliable the model is, in which it is also refitted and the names are exported.
+
+import { finished, get, post } from "./api.js";
+import { confirm } from "./dialogs.js";
+import { counted, element, fill, heading, sentence } from "./dom.js";
+import { gallery, noun, refreshStatus } from "./gallery.js";
+
+const BASIS = {
+  none: "Samewise has seen too few identities to know how often it errs. So it calls nothing a match yet, and asks you instead. Name some groups, and then let it learn.",
+  estimated: "This is only an estimate, made without any names. Name some groups and let it learn, to get measured figures.",
+  measured: "This was measured on identities that the model did not learn from. It holds for more of the same kind. Other cameras, places or populations can be much worse.",
+};
+
+export async function modelView() {
+  const rates = element("section.stack");
+  const drawRates = async () => fill(rates, ratesOf(await get("model")));
+  await drawRates();
+  const jobs = await get("jobs");
+  const running = jobs.items.find((job) => job.kind === "refit" && ["waiting", "running"].includes(job.state));
+  return [
+    heading("How reliable is it?", "No such system is always right. Let a person check anything that matters."),
+    rates,
+    element("div.columns", {}, learningCard(running, drawRates), exportCard()),
+  ];
+}
+
+/** Say a rate as "1 in 200", to two figures. One above a tenth is "3 in 10" or so. */
+function chance(rate) {
+  if (rate > 0.15) {
+    return `${Math.round(100 * rate)} in 100`;
+  }
+  return `1 in ${Number((1 / rate).toPrecision(2)).toLocaleString("en")}`;
+}
+
+function figure(title, text, detail) {
+  return element("div.card.stack.tight", {}, element("h3", {}, title), element("p.figure", {}, text), element("p.soft.small", {}, detail));
+}
+
+function rateFigure(title, rate, pairs) {
+  if (rate === null) {
+    return figure(title, "Not known yet", "It takes names to measure this.");
+  }
+  const text = rate.errors === 0 ? "None seen" : `About ${chance(rate.value)}`;
+  return figure(title, text, `That is among pairs of ${pairs}. It could be as often as ${chance(rate.high)}.`);
+}
+
+function ratesOf(model) {
+  const basis = element(model.basis === "measured" ? "p.soft" : "p.notice", {}, BASIS[model.basis]);
+  if (model.basis === "none") {
+    return [basis];
+  }
+  const figures = [
+    rateFigure("Takes two for the same", model.fmr, `${noun()}s of different identities`),
+    rateFigure("Misses that two are the same", model.fnmr, `${noun()}s of one identity`),
+    figure("Gives a stranger a name", `Aims at ${chance(model.fpir)}`, "That is in a search of the whole gallery. With few names it is less certain."),
+  ];
+  const notes = element("ul.small.soft", {}, model.notes.map((note) => element("li", {}, note)));
+  return [element("div.columns", {}, figures), basis, element("details", {}, element("summary", {}, "Technical details"), notes)];
+}
+
+function learningCard(runningJob, onLearned) {
+  const outcome = element("div.stack.tight", { ariaLive: "polite" });
+  const button = element("button.primary", { disabled: gallery.n_samples < 3 }, "Learn from my names…");
+
+  function showProgress(job) {
+    const bar = element("progress", { ariaLabel: "Learning" });
+    if (job.n_total) {
+      Object.assign(bar, { max: job.n_total, value: job.n_done });
+    }
+    fill(outcome, bar, element("p.soft.small", {}, `${job.activity || "Starting"}… You can go on working meanwhile.`));
+  }
+
+  async function follow(startJob) {
+    button.disabled = true;
+    try {
+      const { refit } = await finished(await startJob(), showProgress);
+      await Promise.all([refreshStatus(), onLearned()]);
+      fill(outcome, element("p.notice", {}, outcomeText(refit)));
+    } catch (error) {
+      fill(outcome, element("p.notice.error", {}, sentence(error.message)));
+    }
+    button.disabled = false;
+  }
+
+  button.onclick = async () => {
+    const text = "If the new model is as good or better, it replaces the old one for everyone who uses this gallery. That cannot be undone. Your names stay as they are.";
+    if (await confirm("Learn from your names?", text, "Learn")) {
+      follow(() => post("jobs/refit"));
+    }
+  };
+  if (runningJob) {
+    follow(() => runningJob);
+  }
+  const text = "Samewise can fit a new model to this gallery, and keeps the old one if that is better. It helps most once you have checked the doubtful ones.";
+  return element("div.card.stack", {}, element("h2", {}, "Let it learn"), element("p.soft", {}, text), element("div.row", {}, button), outcome);
+}
+
+function outcomeText(refit) {
+  const sentences = [refit.replaced ? "The new model is in use." : "The new model was not shown to be as good, so the old one stays."];
+  if (refit.recalibrated) {
+    sentences.push("Its figures are now measured on your names.");
+  }
+  if (refit.eer_before !== null) {
+    const percent = (rate) => `${(100 * rate).toFixed(1)}%`;
+    const tested = counted(refit.n_identities, "identity", "identities");
+    sentences.push(`In a test on ${tested}, the old one was wrong ${percent(refit.eer_before)} of the time, and the new one ${percent(refit.eer_after)}.`);
+  }
+  return sentences.join(" ");
+}
+
+function exportCard() {
+  const link = (label, name) => element("a.button", { href: `v1/${name}`, download: "" }, label);
+  const text = `The table has a row for each ${noun()}, with its name. A backup holds everything, so keep it as safe as the gallery.`;
+  const links = element("div.row", {}, link("Export the names as CSV", "names.csv"), link("Download a backup", "backup"));
+  return element("div.card.stack", {}, element("h2", {}, "Take it with you"), element("p.soft", {}, text), links);
+}

@@ -1,0 +1,1 @@
+"""The routes of the API, in one module for each kind of job."""
