@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BUILD = pyproject.toml hatch_build.py $(wildcard src/samewise/engine/c/*.[ch])
 
-.PHONY: demo test check torch
+.PHONY: demo serve test check torch
 
 demo: .venv-demo/ready
 	.venv-demo/bin/samewise demo
+
+serve: demo
+	.venv-demo/bin/samewise serve samewise-demo/letters.gallery
 
 test: .venv/ready
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
@@ -20,7 +23,7 @@ check: .venv/ready
 
 .venv-demo/ready: $(BUILD)
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/pip install --quiet -e .
+	.venv-demo/bin/pip install --quiet -e ".[serve]"
 	touch $@
 
 .venv/ready: $(BUILD)

@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -23,6 +25,16 @@ def real_data():
     if not os.environ.get("SAMEWISE_DATA"):
         pytest.skip("SAMEWISE_DATA is not set")
     return Path(os.environ["SAMEWISE_DATA"]).resolve()
+
+
+@pytest.fixture(scope="session")
+def demo_folder(tmp_path_factory):
+    """The files of `samewise demo`. What it printed is in printed.txt, beside them. Copy whatever a test changes."""
+    folder = tmp_path_factory.mktemp("demo")
+    with (folder / "printed.txt").open("wb") as printed:
+        command = [sys.executable, "-m", "samewise", "demo"]
+        subprocess.run(command, cwd=folder, stdout=printed, stderr=printed, check=True)
+    return folder / "samewise-demo"
 
 
 def pytest_sessionfinish(session):

@@ -33,6 +33,7 @@ SMOKE_RUNS = {
     "piles": ({"SETS": [GLASS], "SEEDS": [0], "PILE_ROWS": 300}, lambda script: script.main()),
     "rates": ({"SETS": [GLASS], "SEEDS": [0]}, lambda script: script.promise()),
     "search": ({"GALLERY": 2_000, "QUERIES": 10, "ROUNDS": 1}, lambda script: script.speed()),
+    "server": ({"SIZE": 2_000, "SECONDS": 1, "ROUNDS": 1, "PHOTOS": 2}, lambda script: script.main()),
     "small_galleries": ({}, lambda script: print(script.measure(*script.load(GLASS), [8], 4, "auto", [0]))),
     "speed": ({"ROWS": 2_000, "WIDTH": 32, "against_bound": run_once}, lambda script: (script.fit(), script.plda())),
     "unchanged": (

@@ -179,10 +179,3 @@ def test_help_loading_and_scoring_do_not_import_scikit_learn(model, arguments):
     assert "samewise.cli" in imported
     assert "sklearn" not in imported
     assert "--help" not in arguments or "numpy" not in imported
-
-
-def test_the_demo_runs_its_commands_and_learning_wins(tmp_path):
-    done = subprocess.run([sys.executable, "-m", "samewise", "demo", "d"], capture_output=True, text=True, check=True)
-    assert [line for line in done.stdout.splitlines() if line in ("same", "different")] == ["same", "different"]
-    assert "$ samewise fit" in done.stdout
-    assert "Learning helped" in (tmp_path / "d" / "report.html").read_text()

@@ -1,6 +1,7 @@
 """A gallery: samples and their names in one file, together with the model that compares them."""
 
 import os
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 
 from samewise.core.arrays import Bools, Floats
 from samewise.core.command import option
-from samewise.core.errors import SamewiseError
+from samewise.core.errors import EmptyGalleryError, SamewiseError
 from samewise.core.files import PathLike
 from samewise.core.notebook import TextTable, as_html
 from samewise.core.vectors import Vectors
@@ -511,6 +512,8 @@ class Gallery:
             Whether the model was replaced, and the error rates before and after on held-out identities.
         """
         vectors = self.vectors()
+        with suppress(EmptyGalleryError):
+            gallery_review.warn_of_lookalikes_before_refit(self.lookalikes())
         model, report = gallery_models.refit(self.input_model(), vectors, fmr, seed)
         if report.replaced or report.recalibrated:
             self.set_model(model)

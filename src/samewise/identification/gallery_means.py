@@ -11,6 +11,7 @@ from samewise.core.sampling import means_by, turns
 from samewise.core.training_traces import any_known, fingerprints
 from samewise.core.vectors import Vectors
 from samewise.engine.all_pairs import AllPairs
+from samewise.engine.devices import to_device, to_host
 from samewise.engine.runner import consecutive
 from samewise.identification.enrolled import (
     MAX_PROBES_PER_IDENTITY,
@@ -42,7 +43,11 @@ class _Identity(NamedTuple):
 
 
 class _Bucket:
-    """The mapped means of the identities whose sets are scored at one size. Their order changes as they come and go."""
+    """The mapped means of the identities whose sets are scored at one size. Their order changes as they come and go.
+
+    If the head is a plain product, the means are kept as its right side. Making that side anew for a single query would
+    take ten times as long as the product.
+    """
 
     def __init__(self, scorer: Scorer, count: int) -> None:
         self.scorer = scorer
@@ -55,7 +60,17 @@ class _Bucket:
     def means(self) -> Floats:
         return self._means[: len(self.identities)]
 
+    def crossed(self, mapped_queries: Floats, means: Floats) -> Floats:
+        """Return the scores of some queries against a part of `means`."""
+        if not self.head.crosses_by_product():
+            return self.head.crossed(mapped_queries, means)
+        dtype = np.result_type(mapped_queries, means)
+        left = self.head.left(mapped_queries.astype(dtype, copy=False))
+        return to_host(to_device(left) @ to_device(means.astype(dtype, copy=False)).T)
+
     def extend(self, identities: list[int], means: Floats) -> None:
+        if self.head.crosses_by_product():
+            means = self.head.right(means)
         start = len(self.identities)
         stop = start + len(identities)
         dtype = np.result_type(self._means, means)
@@ -112,6 +127,7 @@ class GalleryMeans(Enrolled):
         self._probes: dict[int, _Probes] = {}
         self._samples = samples
         self._add(file, samples)
+        self._largest_count = max(self._true_counts.values(), default=1)
 
     def catch_up(self, file: Transaction) -> bool:
         """Read the identities that have changed. Return False if the file cannot say which those are."""
@@ -127,6 +143,7 @@ class GalleryMeans(Enrolled):
             for bucket in self._buckets.values():
                 bucket.discard(identity)
         self._add(file, samples)
+        self._largest_count = max(self._true_counts.values(), default=1)
         self._n_changes += len(changed)
         self.edition = file.edition()
         return True
@@ -158,9 +175,11 @@ class GalleryMeans(Enrolled):
 
     @property
     def counts(self) -> list[int]:
-        """The distinct sizes at which sets are scored, with the largest true size in place of the last."""
+        """The distinct sizes at which sets are scored, and the largest true size."""
         counts = sorted(count for count, bucket in self._buckets.items() if bucket.identities)
-        return sorted({*counts, max(self._true_counts.values())}) if counts[-1] > 1 else counts
+        if counts[-1] == 1:
+            return counts
+        return sorted({*counts, self._largest_count})
 
     def table(self, queries: Vectors) -> AllPairs:
         """Return the table of scores of the queries against the means."""
@@ -176,7 +195,7 @@ class GalleryMeans(Enrolled):
             for bucket, start in zip(buckets, starts, strict=False):
                 means = bucket.means[max(entries[0] - start, 0) : max(entries[-1] + 1 - start, 0)]
                 if len(means) > 0:
-                    blocks.append(bucket.head.crossed(mapped_queries[:, columns_of[bucket.scorer]], means))
+                    blocks.append(bucket.crossed(mapped_queries[:, columns_of[bucket.scorer]], means))
             return _side_by_side(blocks)
 
         strip = rows_per_strip(max(mapping.shape[1] for mapping in mappings))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from samewise.core.arrays import Floats, Ints, text_array
+from samewise.core.diagnostics import warn
 from samewise.core.sampling import means_by
 from samewise.core.vectors import Vectors
 from samewise.identification.gallery_means import GalleryMeans
@@ -162,6 +163,17 @@ def lookalike_names(samples: StoredSamples, means: GalleryMeans) -> "pd.DataFram
     records: list[Any] = [(*couple, share) for couple, share in share_of_couple.items() if share >= MIN_MATCHING_SHARE]
     records.sort(key=lambda record: (-record[2], record[:2]))
     return pd.DataFrame(records, columns=["identity", "other", "share"])
+
+
+def warn_of_lookalikes_before_refit(lookalikes: "pd.DataFrame") -> None:
+    """Warn that one identity under two names counts as false matches, which makes a new threshold far too strict."""
+    if len(lookalikes) > 0:
+        first, second, _ = lookalikes.iloc[0]
+        warn(
+            "refit-with-lookalike-names",
+            f'{len(lookalikes):,} pair(s) of names look like one identity, such as "{first}" and "{second}". If they '
+            "are, the new threshold is too strict; merge them, and refit again",
+        )
 
 
 def misfits(model: Model, samples: StoredSamples) -> tuple[Floats, np.ndarray]:

@@ -57,7 +57,9 @@ class SearchThresholds:
 
 def n_searches_for(enrolled: Enrolled, fpir: float) -> int:
     """Return how many of its own samples a gallery should search for, to measure an FPIR."""
-    wanted = max(math.ceil(WANTED_ERRORS / fpir), CHEAP_SCORES // 2 ** enrolled.identities.size.bit_length())
+    wanted = max(
+        math.ceil(min(WANTED_ERRORS / fpir, MAX_STRANGERS)), CHEAP_SCORES // 2 ** enrolled.identities.size.bit_length()
+    )
     return min(wanted, MAX_STRANGERS)
 
 

@@ -19,6 +19,9 @@ independent errors, the true rate is within about 30% of the measured one, with 
 DEFAULT_FMR = 1e-3
 """The target FMR if none is given. It is a common operating point, which 30,000 different pairs can measure."""
 
+LOWEST_FMR = 1e-100
+"""Far below anything that can be measured. The counts of pairs for a still lower one would overflow."""
+
 FALLBACK_FMRS = (0.01, 0.1)
 LAST_RESORT_FMR = 0.5
 """The targets that replace the default, in this order, where there are too few pairs to see one false match."""
@@ -139,7 +142,7 @@ def point_for(trials: Trials, fmr: float | None, computed: bool = False) -> Oper
 
 def check_fmr(fmr: float, n_different: float = math.inf) -> None:
     """Refuse a target FMR that is not a fraction, or that allows less than one false match in `n_different` pairs."""
-    if not 0 < fmr < 1:
+    if not LOWEST_FMR <= fmr < 1:
         raise SamewiseError(f"the target FMR is a fraction between 0 and 1, such as 0.001 for 0.1%, not {fmr}")
     if fmr * n_different < 1:
         pairs_to_see_one = math.ceil(1 / fmr)

@@ -159,6 +159,10 @@ class UnlessUnusable(Head):
         """Return how many columns the inner head adds."""
         return self.head.extra_columns()
 
+    def crosses_by_product(self) -> bool:
+        """Return whether the inner head does."""
+        return self.head.crosses_by_product()
+
     def matched(self, a: Floats, b: Floats) -> Floats:
         """Return the score of each pair, or `FAILED`."""
         scores = self.head.matched(a[:, :-1], b[:, :-1])

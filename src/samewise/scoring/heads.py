@@ -55,6 +55,10 @@ class Head:
         """Return whether the inner product of `left` and `right` is the whole score."""
         return False
 
+    def crosses_by_product(self) -> bool:
+        """Return whether `crossed` is just the product of `left` and `right`, so that either side may be kept."""
+        return self.is_inner_product()
+
     def matched(self, a: Floats, b: Floats) -> Floats:
         """Return the (n,) scores of row i of `a` against row i of `b`."""
         raise NotImplementedError
@@ -138,6 +142,10 @@ class Distance(Head):
     def is_inner_product(self) -> bool:
         """Return True, as -|a - b|^2 = 2 a.b - |a|^2 - |b|^2."""
         return True
+
+    def crosses_by_product(self) -> bool:
+        """Return False, as `crossed` first moves the origin."""
+        return False
 
     def matched(self, a: Floats, b: Floats) -> Floats:
         """Return minus the signed squared length of each difference."""

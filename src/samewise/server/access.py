@@ -26,7 +26,7 @@ class Access(IntEnum):
 
 def required_access(path: str) -> Access:
     """Return what a path needs. Whatever is not listed here needs the full token, so a new route is closed."""
-    if path in ("/", "/health", "/openapi.json") or path.startswith("/page/"):
+    if path in ("/", "/health", "/openapi.json", "/signed-in") or path.startswith("/page/"):
         return Access.PUBLIC
     if path in ("/v1/verify", "/v1/identify"):
         return Access.QUERY
@@ -37,10 +37,10 @@ def checked_access(request: HTTPConnection, settings: Settings) -> Access:
     """Return what the caller may do, or refuse the request."""
     _check_host(request, settings)
     required = required_access(request.scope["path"])
-    if required == Access.PUBLIC:
-        return Access.PUBLIC
-    _check_site(request, settings)
     granted = _granted_access(request, settings)
+    if required == Access.PUBLIC:
+        return granted
+    _check_site(request, settings)
     if granted == Access.PUBLIC:
         message = 'this needs a valid token, in the header "Authorization: Bearer TOKEN"'
         raise ApiError(401, "no-token", message, {"WWW-Authenticate": "Bearer"})

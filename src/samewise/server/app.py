@@ -73,6 +73,10 @@ def _add_page(app: FastAPI, settings: Settings) -> None:
             raise HTTPException(404)
         return FileResponse(page_files[name], media_type=MEDIA_TYPES[page_files[name].suffix])
 
+    @app.get("/signed-in", include_in_schema=False)
+    async def signed_in(request: Request) -> dict[str, bool]:
+        return {"signed_in": request.state.access == Access.FULL}
+
     @app.post("/session", status_code=204, tags=["Server"], responses=REFUSALS)
     async def sign_in(request: Request, response: Response) -> None:
         """Exchange the token for a cookie, which a browser then sends by itself."""

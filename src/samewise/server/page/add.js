@@ -21,7 +21,7 @@ window.addEventListener("beforeunload", (event) => {
 });
 
 export function addView() {
-  const lead = "Each face becomes a sample that you can name. In a gallery of other things, each photo does.";
+  const lead = "Samewise sorts what it finds into groups, for you to name. Your files are not changed.";
   const title = heading("Add photos", lead);
   if (!gallery.takes_photos) {
     return [heading("Add samples", "New samples arrive with no name."), takesNoPhotos("samewise add")];
@@ -121,11 +121,18 @@ function outcome() {
 }
 
 function skipped() {
-  const line = (sample) => element("li", {}, element("b", {}, nameText(sample.id)), `: ${sample.reason}`);
+  const line = (sample) => element("li", {}, element("b", {}, nameText(sample.id)), `: ${withoutBox(sample.reason)}`);
   const lines = run.skipped.slice(0, MAX_SKIPPED_SHOWN).map(line);
   if (run.skipped.length > MAX_SKIPPED_SHOWN) {
     lines.push(element("li", {}, `and ${counted(run.skipped.length - MAX_SKIPPED_SHOWN, "other")}`));
   }
   const title = element("h2", {}, `${run.skipped.length.toLocaleString("en")} could not be used`);
-  return element("div.card", {}, title, element("ul.small", {}, lines));
+  const hasFaces = run.skipped.some((sample) => /#\d+$/.test(sample.id));
+  const key = hasFaces && element("p.soft.small", {}, "A name that ends in #2 means the second face from the left in that photo.");
+  return element("div.card", {}, title, key, element("ul.small", {}, lines));
+}
+
+/** A face's box in pixels helps a program, but not a reader. */
+function withoutBox(reason) {
+  return reason.replace(/ \(its box is [-\d ]+\)$/, "");
 }

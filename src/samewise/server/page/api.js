@@ -45,6 +45,10 @@ export function upload(route, files, fields = {}) {
   return call(`v1/${route}`, { method: "POST", body: form });
 }
 
+export async function isSignedIn() {
+  return (await call("signed-in")).signed_in;
+}
+
 export function signIn(token) {
   return call("session", { method: "POST", headers: { Authorization: `Bearer ${token}` } });
 }

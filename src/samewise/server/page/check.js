@@ -88,5 +88,5 @@ function nothingToCheck(nDecided) {
     return message("Nothing to compare with yet", "Name a few groups first.", linkButton("Name the groups", "#/name"));
   }
   const text = nDecided > 0 ? "Anything that you skipped will be here next time." : "Nothing is doubtful just now.";
-  return message("All checked", `${text} With more names, Samewise can learn.`, linkButton("See how reliable it is", "#/model"));
+  return message("All checked", `${text} With more names, Samewise can learn.`, linkButton("Let it learn", "#/model"));
 }

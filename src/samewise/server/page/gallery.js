@@ -60,6 +60,12 @@ export async function change(route, body, describe, { offersUndo = true } = {}) 
 }
 
 export async function undo() {
+  const expected = gallery.last_correction;
+  await refreshStatus().catch(() => null);
+  if (gallery.last_correction !== expected && gallery.last_correction !== null) {
+    toast(`Someone else has made a change since. Undo would now take back ${gallery.last_correction}.`, { offersUndo: true });
+    return;
+  }
   if (await change("undo", {}, (answer) => `Undid ${answer.undone}.`, { offersUndo: false })) {
     redraw();
   }

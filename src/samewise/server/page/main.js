@@ -1,7 +1,7 @@
 // Signing in, and showing the view that the address names.
 
 import { addView } from "./add.js";
-import { signIn } from "./api.js";
+import { isSignedIn, signIn } from "./api.js";
 import { browseView, identityView } from "./browse.js";
 import { checkView } from "./check.js";
 import { element, fill } from "./dom.js";
@@ -51,6 +51,10 @@ async function show() {
   const signal = startVisit();
   let content;
   try {
+    if (nav.hidden && !(await isSignedIn())) {
+      askForToken();
+      return;
+    }
     await refreshStatus();
     const [, named, argument] = location.hash.split("/");
     const view = VIEWS.has(named) ? named : firstView();
@@ -87,6 +91,7 @@ function askForToken(problem = null) {
   document.getElementById("undo").hidden = true;
   fill(document.getElementById("figures"));
   const input = element("input", { type: "password", placeholder: "Token", ariaLabel: "Token", required: true });
+  input.autocomplete = "current-password";
   const onsubmit = (event) => {
     event.preventDefault();
     tryToken(input.value.trim());

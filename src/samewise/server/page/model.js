@@ -18,13 +18,13 @@ export async function modelView() {
   const jobs = await get("jobs");
   const running = jobs.items.find((job) => job.kind === "refit" && ["waiting", "running"].includes(job.state));
   return [
-    heading("How reliable is it?", "No such system is always right. Let a person check anything that matters."),
+    heading("How far can you trust it?", "No such system is always right. Let a person check anything that matters."),
     rates,
     element("div.columns", {}, learningCard(running, drawRates), exportCard()),
   ];
 }
 
-/** Say a rate as "1 in 200", to two figures. One above a tenth is "3 in 10" or so. */
+/** Say a rate as "1 in 200", to two figures. A high one is said as "30 in 100". */
 function chance(rate) {
   if (rate > 0.15) {
     return `${Math.round(100 * rate)} in 100`;
@@ -50,12 +50,19 @@ function ratesOf(model) {
     return [basis];
   }
   const figures = [
-    rateFigure("Takes two for the same", model.fmr, `${noun()}s of different identities`),
-    rateFigure("Misses that two are the same", model.fnmr, `${noun()}s of one identity`),
+    rateFigure("Mixes up two different ones", model.fmr, `${noun()}s of different identities`),
+    rateFigure("Fails to recognise the same one", model.fnmr, `${noun()}s of one identity`),
     figure("Gives a stranger a name", `Aims at ${chance(model.fpir)}`, "That is in a search of the whole gallery. With few names it is less certain."),
   ];
   const notes = element("ul.small.soft", {}, model.notes.map((note) => element("li", {}, note)));
-  return [element("div.columns", {}, figures), basis, element("details", {}, element("summary", {}, "Technical details"), notes)];
+  const details = element("details", {}, element("summary", {}, "Technical details"), notes);
+  const advice = ["It is very cautious. One identity under two names causes that, so ", tidyLink(), " and let it learn again."];
+  const missesMost = model.fnmr !== null && model.fnmr.value > 0.5;
+  return [element("div.columns", {}, figures), missesMost && element("p.notice", {}, advice), basis, details];
+}
+
+function tidyLink() {
+  return element("a", { href: "#/tidy" }, "tidy up");
 }
 
 function learningCard(runningJob, onLearned) {
@@ -84,7 +91,9 @@ function learningCard(runningJob, onLearned) {
 
   button.onclick = async () => {
     const text = "If the new model is as good or better, it replaces the old one for everyone who uses this gallery. That cannot be undone. Your names stay as they are.";
-    if (await confirm("Learn from your names?", text, "Learn")) {
+    const lookalikes = await get("review/lookalikes", { limit: 1 }).catch(() => null);
+    const advice = " Some names look like one identity, and would make it far too cautious. It is best to cancel, and tidy up first.";
+    if (await confirm("Learn from your names?", [text, lookalikes?.total > 0 && element("b", {}, advice)], "Learn")) {
       follow(() => post("jobs/refit"));
     }
   };

@@ -29,7 +29,7 @@ export function tryView() {
     try {
       const { results } = await upload("identify", [file], { k: N_CANDIDATES, faces: gallery.finds_faces ? "all" : "one" });
       const cards = await Promise.all(results.map((result, place) => verdictCard(result, results.length > 1 && place + 1)));
-      answer = element("div.columns", {}, photoWithBoxes(file, results), element("div.stack", {}, cards));
+      answer = element("div.beside.even", {}, photoWithBoxes(file, results), element("div.stack", {}, cards));
     } catch (error) {
       answer = failure(error, () => identify([file]));
     }
