@@ -1,6 +1,6 @@
 """Error rates on real data: python benchmarks/accuracy.py [methods|auto|residual|threshold]...
 
-SAMEWISE_DATA names the folder of data sets. Each part prints one table of docs/results.md.
+SAMEWISE_DATA names the folder of data sets. Each part prints one table of docs/trust/results.md.
 """
 
 import os

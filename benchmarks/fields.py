@@ -1,6 +1,6 @@
 """What auto's kernel gains and costs on tables that are not faces: python benchmarks/fields.py
 
-SAMEWISE_DATA names the folder of data sets. It prints a table of docs/results.md.
+SAMEWISE_DATA names the folder of data sets. It prints a table of docs/trust/results.md.
 """
 
 import time

@@ -30,6 +30,8 @@ def real_data():
 @pytest.fixture(scope="session")
 def demo_folder(tmp_path_factory):
     """The files of `samewise demo`. What it printed is in printed.txt, beside them. Copy whatever a test changes."""
+    if os.environ.get("SAMEWISE_DEMO"):  # Whoever writes the manual can save the time of the demo with this.
+        return Path(os.environ["SAMEWISE_DEMO"])
     folder = tmp_path_factory.mktemp("demo")
     with (folder / "printed.txt").open("wb") as printed:
         command = [sys.executable, "-m", "samewise", "demo"]

@@ -37,7 +37,7 @@ def serving(gallery, *options, tokens=TOKENS):
     log = Path(gallery).with_suffix(".log")
     environment = {name: value for name, value in os.environ.items() if name not in TOKENS}
     environment |= {**tokens, "TMPDIR": str(log.parent)}
-    command = [sys.executable, "-m", "samewise", "serve", str(gallery), "--port", "0", *map(str, options)]
+    command = [sys.executable, "-m", "samewise", "serve", str(gallery), *map(str, options), "--port", "0"]
     with (
         log.open("w") as errors,
         subprocess.Popen(

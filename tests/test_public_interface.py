@@ -36,8 +36,8 @@ def words_in_code(*pages):
     return set(re.findall(r"\w+", " ".join(re.findall(r"`+([^`]+)`+", text))))
 
 
-SHOWN = words_in_code("api.md")
-SHOWN_FOR_SEARCH = words_in_code("gallery.md")
+SHOWN = words_in_code("reference/python.md")
+SHOWN_FOR_SEARCH = words_in_code("reference/galleries.md")
 
 
 def signature(name, function):

@@ -57,10 +57,8 @@ class SearchThresholds:
 
 def n_searches_for(enrolled: Enrolled, fpir: float) -> int:
     """Return how many of its own samples a gallery should search for, to measure an FPIR."""
-    wanted = max(
-        math.ceil(min(WANTED_ERRORS / fpir, MAX_STRANGERS)), CHEAP_SCORES // 2 ** enrolled.identities.size.bit_length()
-    )
-    return min(wanted, MAX_STRANGERS)
+    n_cheap = CHEAP_SCORES // 2 ** enrolled.identities.size.bit_length()
+    return math.ceil(min(max(WANTED_ERRORS / fpir, n_cheap), MAX_STRANGERS))
 
 
 def search_thresholds(enrolled: Enrolled, fpir: float, miss_rate: float) -> SearchThresholds:

@@ -1,4 +1,4 @@
-"""The model file, as docs/model-format.md describes it. Every release reads every version ever written."""
+"""The model file, as docs/reference/model-file.md describes it. Every release reads every version ever written."""
 
 import re
 

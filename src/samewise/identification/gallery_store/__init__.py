@@ -1,1 +1,1 @@
-"""The gallery file, a SQLite database that docs/gallery.md describes. Every release opens every earlier version."""
+"""The gallery file, a SQLite database that docs/reference/galleries.md describes. Every release opens every earlier version."""
