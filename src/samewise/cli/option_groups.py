@@ -36,7 +36,12 @@ class CostOptions:
     ] = None
     prior: Annotated[
         float | None,
-        option("--prior", "SHARE", "The share of pairs that are the same. Aim at the least cost for it.", COSTS_PANEL),
+        option(
+            "--prior",
+            "SHARE",
+            "The share of pairs that you expect to be the same. The threshold then aims at the least expected cost.",
+            COSTS_PANEL,
+        ),
     ] = None
 
 
@@ -58,7 +63,12 @@ class TrainingOptions:
     ] = None
     train_on: Annotated[
         str | None,
-        option("--train-on", "WHAT", "With --pairs: pairs (the default), or all other identities.", TRAINING_PANEL),
+        option(
+            "--train-on",
+            "WHAT",
+            'With --pairs, what to learn from: "pairs" (the default), or "identities".',
+            TRAINING_PANEL,
+        ),
     ] = None
     split_by: Annotated[
         str | None,
@@ -169,7 +179,7 @@ class PairListOptions:
     pair_columns: options.PairColumns = None
     same_label: Annotated[
         str | None,
-        option("--same-label", "TEXT", "The label that means same.", PAIRS_PANEL),
+        option("--same-label", "TEXT", "The label that marks a same pair.", PAIRS_PANEL),
     ] = None
     pairs_sheet: Annotated[
         str | None,
@@ -202,7 +212,7 @@ class ResourceOptions:
 
     memory: Annotated[
         str | None,
-        option("--memory", "SIZE", "A budget such as 2GB. Larger data is streamed.", RESOURCES_PANEL),
+        option("--memory", "SIZE", "The memory budget, such as 2GB. Larger data is read in parts.", RESOURCES_PANEL),
     ] = None
     device: Annotated[
         str | None,
@@ -210,7 +220,12 @@ class ResourceOptions:
     ] = None
     scheduler: Annotated[
         str | None,
-        option("--scheduler", "ADDRESS", "A Dask scheduler, whose workers go over the data.", RESOURCES_PANEL),
+        option(
+            "--scheduler",
+            "ADDRESS",
+            "The address of a Dask scheduler, whose workers then process the data.",
+            RESOURCES_PANEL,
+        ),
     ] = None
 
     def in_use(self) -> AbstractContextManager[None]:
@@ -253,7 +268,7 @@ class PhotoOptions:
     ] = None
     gaussians: Annotated[
         int | None,
-        option("--gaussians", "N", "The size of a new Fisher vocabulary.", PHOTOS_PANEL),
+        option("--gaussians", "N", "The number of Gaussians in a new Fisher vocabulary.", PHOTOS_PANEL),
     ] = None
     vocabulary_from: Annotated[
         Path | None,

@@ -108,15 +108,20 @@ Fmr = Annotated[
 ]
 EqualErrors = Annotated[
     bool,
-    switch("--equal-errors", "Aim instead at equal rates of both errors."),
+    switch("--equal-errors", "Aim at equal rates of false matches and false non-matches, instead of at --fmr."),
 ]
 Confidence = Annotated[
     float | None,
-    option("--confidence", "SHARE", "How sure to be that the FMR is under its target, such as 0.95."),
+    option("--confidence", "SHARE", "How sure to be that the false match rate is under its target, such as 0.95."),
 ]
 SessionColumn = Annotated[
     str | None,
-    option("--session-column", "COLUMN", "Count same pairs only across these recordings, days or cameras."),
+    option(
+        "--session-column",
+        "COLUMN",
+        "The column that names each sample's recording, day or camera. A same pair then counts only if its samples "
+        "are from two sessions.",
+    ),
 ]
 SkipIdentity = Annotated[
     list[str] | None,
@@ -124,7 +129,7 @@ SkipIdentity = Annotated[
 ]
 NewIdentities = Annotated[
     bool,
-    switch("--new-identities", "The identities are new, though they share names with training identities."),
+    switch("--new-identities", "Treat the identities as new, even if some have the names of training identities."),
 ]
 Seed = Annotated[
     int,
@@ -132,7 +137,9 @@ Seed = Annotated[
 ]
 PriorForProbability = Annotated[
     float | None,
-    option("--prior", "SHARE", "The share of such pairs that are the same. With it, a probability is given too."),
+    option(
+        "--prior", "SHARE", "The share of pairs that you expect to be the same. With it, a probability is given too."
+    ),
 ]
 
 # How queries are looked up in a gallery.
@@ -151,11 +158,11 @@ MissRate = Annotated[
 ]
 Fpir = Annotated[
     float | None,
-    option("--fpir", "RATE", "The share of unenrolled queries that may match; by default 0.01."),
+    option("--fpir", "RATE", "The share of strangers that may be matched with someone; by default 0.01."),
 ]
 Threshold = Annotated[
     float | None,
-    option("--threshold", "SCORE", 'Instead, say "unknown" below this score.'),
+    option("--threshold", "SCORE", 'Use this threshold instead of the one for --fpir, and say "unknown" below it.'),
 ]
 
 # How photos become vectors.
@@ -180,7 +187,12 @@ Align = Annotated[
 ]
 Crop = Annotated[
     str | None,
-    option("--crop", "SIZE", "With --align none, the middle to keep: 125x160 pixels, or 0.6.", PHOTOS_PANEL),
+    option(
+        "--crop",
+        "SIZE",
+        "With --align none, keep only the middle: a size such as 125x160, or a share such as 0.6.",
+        PHOTOS_PANEL,
+    ),
 ]
 Detector = Annotated[
     Path | None,
@@ -189,7 +201,11 @@ Detector = Annotated[
 Weights = Annotated[
     Path | None,
     option(
-        "--weights", "PATH", "A folder with YuNet and SFace; or where a model's network has moved to.", PHOTOS_PANEL
+        "--weights",
+        "PATH",
+        "A folder with local copies of the face networks YuNet and SFace. Or, if a model's network has moved, its "
+        "new place.",
+        PHOTOS_PANEL,
     ),
 ]
 
@@ -205,7 +221,7 @@ MatchesOutput = Annotated[
 ]
 Report = Annotated[
     Path | None,
-    option("--report", "FILE.html", "Also write a self-contained page."),
+    option("--report", "FILE.html", "Also write a report, as one self-contained HTML file."),
 ]
 Thumbnails = Annotated[
     bool,
@@ -217,5 +233,5 @@ Force = Annotated[
 ]
 Json = Annotated[
     bool,
-    switch("--json", "Print one JSON object and nothing else."),
+    switch("--json", "Print the answer as one JSON object. Warnings and notes still go to standard error."),
 ]

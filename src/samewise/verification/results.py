@@ -116,7 +116,9 @@ class Suspect:
 
 @dataclass(frozen=True)
 class Result(Measures):
-    """The measures of one method on held-out identities. It also has every attribute of `Measures`.
+    """The measures of one method on held-out identities. Rates are fractions.
+
+    The EER, the AUC and the accuracy are means over the folds. The other measures pool the folds' pairs.
 
     Attributes
     ----------

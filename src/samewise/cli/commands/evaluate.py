@@ -35,7 +35,7 @@ def evaluate(
     fmr: options.Fmr = None,
     group_by: Annotated[
         str | None,
-        option("--group-by", "COLUMN", "Give each group's error rates."),
+        option("--group-by", "COLUMN", "Also give the error rates of each group that this column names."),
     ] = None,
     session_column: options.SessionColumn = None,
     skip_identities: options.SkipIdentity = None,

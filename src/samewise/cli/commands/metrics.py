@@ -36,7 +36,7 @@ def metrics(
     ] = None,
     same_label: Annotated[
         str | None,
-        option("--same-label", "TEXT", "The label that means same."),
+        option("--same-label", "TEXT", "The label that marks a same pair."),
     ] = None,
     label_column: Annotated[
         str | None,

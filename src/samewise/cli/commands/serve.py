@@ -33,9 +33,10 @@ def serve(
     fpir: Fpir = None,
     photos: PhotoOptions,
 ) -> None:
-    """Open a gallery to a review page and an HTTP API. It is created if there is none.
+    """Serve a gallery as a review page and an HTTP API. The gallery is created if it does not exist.
 
-    The token is SAMEWISE_TOKEN, or else a random one. SAMEWISE_QUERY_TOKEN may only verify and identify.
+    The environment variable SAMEWISE_TOKEN sets the token that callers need. Without it, a random token is made.
+    SAMEWISE_QUERY_TOKEN sets a second token, which may only verify and identify.
     """
     for module in "fastapi", "uvicorn", "python_multipart":
         require(module, "serve")

@@ -34,7 +34,7 @@ class _VerifyOptions:
 
 def verify(
     path: options.ModelOrGalleryPath,
-    a: Annotated[str, argument("A", "A photo or, with --vectors, an id. In a gallery, a name.")],
+    a: Annotated[str, argument("A", "A photo or, with --vectors, an id. With a gallery, an enrolled name.")],
     b: Annotated[str | None, argument("B", "Another photo or id.")] = None,
     *,
     given: _VerifyOptions,
@@ -43,7 +43,9 @@ def verify(
     """Say whether two photos, or two ids, are the same. The exit status is 0 for either verdict.
 
     If a sample cannot be judged, it says "cannot tell" and why. For a photo, the exit status is then 2.
-    With just two photos and no MODEL, it compares their faces at the threshold of the face network's makers.
+
+    For faces you may leave out MODEL, as in `samewise verify a.jpg b.jpg`. The threshold is then the one that the
+    makers of the face network published.
     """
     if b is None:
         _verify_without_model(path, a, given, columns)

@@ -55,6 +55,13 @@ class ECSL(Learner):
         How many pairs to sample, if given identities.
     random_state : int, RandomState or None, default 0
         The seed of that sample.
+
+    Attributes
+    ----------
+    n_iter_ : int
+        How many iterations the solver of the linear SVM took. With any other classifier, or with grades, it is 1.
+    converged_ : bool
+        Whether that solver converged. With any other classifier, or with grades, it is True.
     """
 
     def __init__(

@@ -1,0 +1,1 @@
+"""Programs for the maintainers of Samewise. They are not installed with it."""
