@@ -81,10 +81,17 @@ def ecml_section(size: Size, plots: Plots) -> Iterator[str]:
     yield f"""\
 ## ECML
 
-The paper uses CNN and Fisher vectors of MS-Celeb-1M faces. Like it, each protocol has one split, by identity,
-and `ec-` figures are means of {size.shuffles} shuffles. The CNN is a small one, trained on other alphabets, whose
-640-wide layer varies in only {large.split.X.shape[1]} directions: **width 640 below means all of those.**
-It is tested on the first of Omniglot's five folds."""
+The paper tests its learner, RMML, and its ensemble cascade on CNN vectors and Fisher vectors of MS-Celeb-1M faces. The
+prefix `ec-` marks a learner inside the ensemble cascade. The prefix `c-` marks the plain cascade, which does not split
+the columns into groups.
+
+The three protocols below stand in for the paper's. As in the paper, each has one split into training and test
+identities. The ensemble cascade shuffles the columns at random, so an `ec-` figure is the mean of {size.shuffles} \
+shuffles.
+
+Our CNN was trained on other alphabets, and is tested on the first of Omniglot's five folds (test sets). Its layer has
+640 columns, but they vary in only {large.split.X.shape[1]} directions. **Below, width 640 means all of those \
+directions.**"""
     rows = []
     for protocol, data in zip((small, large, fisher), ("Omniglot, CNN", "Omniglot, CNN", "LFW, Fisher"), strict=True):
         split = protocol.split
@@ -93,6 +100,7 @@ It is tested on the first of Omniglot's five folds."""
         count = len(np.unique(split.identities[known]))
         rows.append([protocol.name, data, f"{given} of {count:,} identities", f"{len(split.test):,} pairs"])
     yield table(["protocol", "vectors", "training", "test"], rows, align="---")
+    yield "### The ECML paper's claims"
     yield verdicts(claim for _, claims in experiments for claim in claims)
     yield from (block for blocks, _ in experiments for block in blocks)
 
@@ -100,8 +108,9 @@ It is tested on the first of Omniglot's five folds."""
 def by_width(small: Protocol, large: Protocol, fisher: Protocol) -> Experiment:
     blocks = [
         "### Methods by PCA width",
-        "Where no figure is in brackets, the paper's EC-KISSME failed to invert a matrix. Samewise's shrinks S and D,\n"
-        "and drops the directions that a stage has flattened.",
+        "Each table is one protocol, and each column is one width. Where no figure is in brackets, the paper's\n"
+        "EC-KISSME failed to invert a matrix. Samewise avoids that in two ways. It shrinks the matrices before it\n"
+        "inverts them, and it drops the directions that a stage has flattened.",
     ]
     for protocol in (small, large, fisher):
         rows = [
@@ -123,7 +132,7 @@ def by_width(small: Protocol, large: Protocol, fisher: Protocol) -> Experiment:
             small.versus("ec-rmml", *single, "itml", "ldml", "lmnn") + large.versus("ec-rmml", *single),
         ),
         Claim("CNN: RMML beats KISSME", cnn("rmml", "kissme")),
-        Claim("CNN: ECML also lifts KISSME and XQDA", cnn("ec-kissme", "kissme") + cnn("ec-xqda", "xqda")),
+        Claim("CNN: ECML also improves KISSME and XQDA", cnn("ec-kissme", "kissme") + cnn("ec-xqda", "xqda")),
         Claim("CNN: the plain cascade beats RMML", cnn("c-rmml", "rmml")),
         Claim("CNN: above width 40, the ensemble beats the plain cascade", ensemble),
         Claim("Fisher: KISSME beats RMML", fisher.versus("kissme", "rmml")),
@@ -141,6 +150,8 @@ def stages_and_shuffles(small: Protocol, large: Protocol) -> Experiment:
     spreads = [float(np.std([each.eer for each in large.runs("ec-rmml", width)], ddof=1)) for width in CNN_WIDTHS]
     blocks = [
         "### Stages and shuffles",
+        "The first table varies the number of stages in the cascade. The second gives the standard deviation of the\n"
+        "EER over the shuffles, in percentage points.",
         table(["`ec-rmml` at width 640, by stages", *range(1, 6)], rows),
         table(
             ["`ec-rmml`, large, by width", *CNN_WIDTHS],
@@ -149,7 +160,9 @@ def stages_and_shuffles(small: Protocol, large: Protocol) -> Experiment:
     ]
     return blocks, [
         Claim("Three stages are best", best),
-        Claim("Shuffles move the EER by under a point", [(spread, 1) for spread in spreads], "standard deviation"),
+        Claim(
+            "The shuffle moves the EER by less than a point", [(spread, 1) for spread in spreads], "standard deviation"
+        ),
     ]
 
 
@@ -163,7 +176,13 @@ def strengths(small: Protocol, large: Protocol, plots: Plots) -> Experiment:
             cases.append((eers[STRENGTHS.index(chosen)], min(eers)))
         text = f"Strength {chosen} is within half a point of the best for {method.upper()}"
         claims.append(Claim(text, cases, margin=0.5))
-    return ["### Strength", plots.save(axes, "strength", "EER by RMML's strength")], claims
+    blocks = [
+        "### Strength",
+        "RMML's `strength` is the paper's λ. It says how far the metric departs from the Euclidean distance. The\n"
+        "paper uses 0.5 for RMML alone, and 0.1 inside a cascade.",
+        plots.save(axes, "strength", "EER by RMML's strength"),
+    ]
+    return blocks, claims
 
 
 def fit_by_size(fisher: Protocol, plots: Plots) -> Experiment:
@@ -177,9 +196,15 @@ def fit_by_size(fisher: Protocol, plots: Plots) -> Experiment:
             axis.semilogx(TRAINING_SIZES, train[method], ".--", color=colour, label=f"{method}, training")
     gaps = np.column_stack([test[method] - train[method] for method in ("ec-xqda", "xqda")])
     fits = np.column_stack([np.concatenate([train[method], test[method]]) for method in ("ec-rmml", "rmml")])
-    return ["### Training against test error", plots.save(axes, "fit", "Training and test EER by training size")], [
+    blocks = [
+        "### Training against test error",
+        "The dashed lines are the EER on the training pairs, and the solid lines are the EER on the test pairs. A\n"
+        "wide gap between the two means that the method overfits.",
+        plots.save(axes, "fit", "Training and test EER by training size"),
+    ]
+    return blocks, [
         Claim("ECML narrows XQDA's gap between training and test error", gaps.tolist(), "gap"),
-        Claim("ECML lowers both of RMML's errors", fits.tolist()),
+        Claim("ECML lowers both RMML's training error and its test error", fits.tolist()),
     ]
 
 
@@ -199,8 +224,10 @@ def divergences(fisher: Protocol, plots: Plots) -> Experiment:
             axis.hist(-trained.scores[kind], bins, alpha=0.6, label=label)
     blocks = [
         "### K-L divergence and histograms",
-        "The paper does not define its divergence. Ours is KL(same || different) in nats, over smoothed histograms of\n"
-        "the scores with shared bins. Higher is better. Fisher protocol, width 320, one shuffle.",
+        "The Kullback-Leibler (K-L) divergence measures how far apart the scores of same and different pairs lie, so\n"
+        "higher is better. The paper does not define its divergence. Ours is KL(same || different) in nats, over\n"
+        "smoothed histograms of the scores with shared bins. The table is for the Fisher protocol at width 320, with\n"
+        "one shuffle.",
         table(["method", "training", "test"], rows),
         plots.save(axes, "histograms", "Distances of same and different pairs"),
     ]
@@ -208,7 +235,7 @@ def divergences(fisher: Protocol, plots: Plots) -> Experiment:
         Claim(text, [(on_test[f"ec-{m}"], on_test[prefix + m]) for m in ("xqda", "rmml")], "K-L", higher_is_better=True)
         for text, prefix in (
             ("ECML raises the test divergence of XQDA and RMML", ""),
-            ("The ensemble raises it more than the plain cascade", "c-"),
+            ("The ensemble raises that divergence more than the plain cascade does", "c-"),
         )
     ]
 
@@ -235,15 +262,22 @@ def maps(large: Protocol, fisher: Protocol, plots: Plots) -> Experiment:
         departures.append(abs(kurtosis(gaps[~test.same, :40]) - 1))
     blocks = [
         "### t-SNE",
+        "t-SNE draws vectors in two dimensions, and keeps neighbours together. In the first plot, each colour is one\n"
+        "identity. The verdict on it uses the silhouette score, which is higher if the identities lie further apart.",
         plots.save(vector_axes, "tsne-vectors", "Vectors before and after EC-RMML, coloured by identity"),
+        "The second plot shows the difference a - b of each pair. Same pairs are blue, and different pairs are\n"
+        "orange. The verdict on Gaussian differences uses Mardia's kurtosis of the different pairs at width 40. Its\n"
+        "figure is the share by which that kurtosis departs from a Gaussian's.",
         plots.save(gap_axes, "tsne-differences", "Differences of same and different pairs"),
-        "Same pairs are blue. The verdict on Gaussian differences uses Mardia's kurtosis of the different pairs at\n"
-        "width 40, as a share off a Gaussian's.",
     ]
     silhouettes = silhouette_score(after, labels), silhouette_score(before, labels)
     return blocks, [
         Claim("EC-RMML sets identities further apart", [silhouettes], "silhouette", higher_is_better=True),
-        Claim("Fisher differences are nearer Gaussian than CNN ones", [(departures[1], departures[0])], "kurtosis"),
+        Claim(
+            "The differences of Fisher vectors are nearer to Gaussian than those of CNN vectors",
+            [(departures[1], departures[0])],
+            "kurtosis",
+        ),
     ]
 
 
@@ -258,8 +292,9 @@ def times(small: Protocol) -> Experiment:
     seconds = {method: small.run(method, 640).seconds for method in published.SECONDS}
     blocks = [
         "### Running times",
-        f"CPU seconds to train on the small protocol at its full width, {small.run('rmml', 640).X.shape[1]}. "
-        "The paper's are at 640, in MATLAB on a\n2 GHz Xeon.",
+        "These are the CPU seconds that training takes on the small protocol, at its full width of "
+        f"{small.run('rmml', 640).X.shape[1]}.\n"
+        "The paper's times are for width 640, in MATLAB on a 2 GHz Xeon.",
         table(["method", "seconds"], [[f"`{m}`", beside(s, published.SECONDS[m], 2)] for m, s in seconds.items()]),
     ]
     cases = [(seconds["ec-rmml"], seconds[method]) for method in ("itml", "ldml", "lmnn")]

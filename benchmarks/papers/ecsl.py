@@ -52,11 +52,20 @@ def ecsl_section(size: Size, plots: Plots) -> Iterator[str]:
     yield f"""\
 ## ECSL
 
-Each set of faces is trained on its list's pairs, at the PCA width of the paper's set in brackets, and its figure
-is the mean of {size.folds} folds. For the paper's {N_OBJECTS} toy cars there are {size.object_sets} sets of \
-{N_OBJECTS} Omniglot characters at width 50.
-*Unseen* has two folds of seven characters. *Seen* is `evaluate(seen_identities=True)`, five folds of random pairs.
-The paper's table 2 holds 1 - EER of pooled folds; it is shown here as EER."""
+The paper trains a support vector machine (SVM) on features of a pair, and adds standard distances to those features.
+`ecsl` is the whole method. `svm` leaves out the distances, and `distance-svm` sees only the distances.
+
+Three sets of faces stand in for the paper's three. Each is reduced to the PCA width of the set that it stands for, and
+is trained on the pairs of its own list. The list is divided into folds. Each fold is tested after training on the
+others, and a figure is the mean of {size.folds} folds.
+
+The paper also uses {N_OBJECTS} toy cars. In their place, we use {size.object_sets} sets of {N_OBJECTS} Omniglot \
+characters at width 50, in two ways:
+
+- *Unseen* trains on seven characters and tests on the other seven, and then swaps them.
+- *Seen* splits the pairs at random into five folds, so the test characters also occur in training. This is
+  `evaluate(seen_identities=True)`."""
+    yield "### The ECSL paper's claims"
     yield verdicts(claim for _, claims in experiments for claim in claims)
     yield from (block for blocks, _ in experiments for block in blocks)
 
@@ -106,8 +115,17 @@ def comparison(sets: Sequence[Faces], size: Size, plots: Plots) -> Experiment:
         return [(column[method], min(column[other] for other in others)) for column in among]
 
     heading = ["method", *(f"{one} ({other})".replace("*", r"\*") for one, other in zip(ours, theirs, strict=True))]
-    return ["### Table 2 and its ROC curves", table(heading, rows), plots.save(axes, "roc", "ROC curves")], [
-        Claim("The distances lift the SVM: ECSL beats `svm`", versus(columns, "ecsl", "svm")),
+    blocks = [
+        "### Table 2 and its ROC curves",
+        "Each heading names our data, and then the paper's in brackets. The paper's table 2 gives 1 - EER, with its\n"
+        "folds pooled. We have converted those figures to EERs.",
+        table(heading, rows),
+        "A ROC curve shows every threshold at once. It plots the share of same pairs that are accepted (1 - FNMR)\n"
+        "against the share of different pairs that are accepted (FMR).",
+        plots.save(axes, "roc", "ROC curves"),
+    ]
+    return blocks, [
+        Claim("The distances improve the SVM: ECSL beats `svm`", versus(columns, "ecsl", "svm")),
         Claim("Faces: ECSL is the best method", versus(on_faces, "ecsl")),
         Claim("KISSME beats ITML, LDML and LMNN", versus(columns, "kissme", "itml", "ldml", "lmnn")),
         Claim("Unseen objects: KISSME beats ECSL", versus([unseen], "kissme", "ecsl")),
@@ -135,7 +153,8 @@ def formats(sets: Sequence[Faces], plots: Plots) -> Experiment:
             faces.draw_roc(axis, label, "distance-svm", distances=name)
     blocks = [
         "### Input formats and single distances",
-        "A linear function of the concatenation is f(a) + g(b), which cannot compare the two.",
+        "Here the SVM gets one kind of feature at a time. The concatenation of the two vectors does about as well as\n"
+        "chance. A linear function of it has the form f(a) + g(b), which cannot compare a with b.",
         table(
             ["the linear SVM sees only", *(faces.name for faces in sets)],
             [[label, *(f"{eer:.1f}" for eer in eers)] for label, eers in rows],
@@ -164,8 +183,9 @@ def small_sets(faces: Faces, plots: Plots) -> Experiment:
     few = [place for place, count in enumerate(TRAINING_SIZES) if count <= 500]
     blocks = [
         "### Small training sets",
-        "The paper leaves these to future work. The PCA here is still that of all the fold's training rows.\n"
-        "With 200 pairs there are as many same pairs as columns, which is where inverting S is least stable.",
+        "The paper leaves small training sets to future work. Here each method gets only some of the training pairs,\n"
+        "but the PCA is still fitted on all of the fold's training rows. With 200 pairs, there are as many same\n"
+        "pairs as columns. That is where inverting the covariance of the same pairs is least stable.",
         plots.save(axes, "small-sets", "EER by the number of training pairs"),
     ]
     cases = [(eers["ecsl"][place], eers["svm"][place]) for place in few]

@@ -34,7 +34,7 @@ Experiment = tuple[list[str], list[Claim]]
 
 
 def verdicts(claims: Iterable[Claim]) -> str:
-    heading = ["claim", "here", "cases", "on average"]
+    heading = ["claim", "verdict", "true in", "on average"]
     return table(heading, [claim.row() for claim in claims], align="---")
 
 
