@@ -9,29 +9,50 @@ validation:
   anchors: warn
   omitted_files: warn
 nav:
-  - Getting started: index.md
-  - Using it:
-      - choosing.md
-      - gallery.md
-      - catalogue.md
-      - grouping.md
-      - report.md
-      - likelihood-ratios.md
-      - formats.md
-      - tables.md
-      - data-check.md
-      - unusable.md
-      - model-format.md
-      - photos.md
-      - deploy.md
-      - scale.md
-      - responsible-use.md
-  - Methods and results:
-      - methods.md
-      - iterative.md
-      - results.md
-      - papers.md
+  - Start: index.md
+  - tutorial.md
+  - Guides:
+      - guides/album.md
+      - guides/catalogue.md
+      - guides/application.md
+      - guides/likelihood-ratio.md
+      - guides/papers.md
+  - Your data:
+      - data/tables.md
+      - data/photos.md
+      - data/formats.md
+      - data/data-check.md
+      - data/unusable.md
+  - Trust:
+      - trust/error-rates.md
+      - trust/report.md
+      - trust/results.md
+      - trust/responsible-use.md
   - Reference:
-      - api.md
-      - metric-learn.md
+      - reference/commands.md
+      - reference/python.md
+      - reference/http.md
+      - reference/conventions.md
+      - reference/galleries.md
+      - reference/grouping.md
+      - reference/server.md
+      - reference/deploying.md
+      - reference/scale.md
+      - reference/model-file.md
+      - reference/gallery-file.md
+      - reference/metric-learn.md
+      - reference/glossary.md
+  - Background:
+      - background/auto.md
+      - background/methods.md
+      - background/classic-learners.md
+      - background/papers.md
+      - background/thresholds.md
+      - background/search.md
+      - background/grouping.md
+      - background/likelihood-ratios.md
+      - background/unusable.md
+      - background/photo-features.md
+      - background/index-vectors.md
+      - background/speed.md
       - contributing.md

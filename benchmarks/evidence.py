@@ -1,6 +1,6 @@
 """How well calibrated are the likelihood ratios on new identities? python benchmarks/evidence.py
 
-SAMEWISE_DATA names the folder of data sets. It prints the first table of docs/guides/likelihood-ratio.md.
+SAMEWISE_DATA names the folder of data sets. It prints the first table of docs/background/likelihood-ratios.md.
 """
 
 import warnings

@@ -1,6 +1,7 @@
 """Identifying, grouping and calibrating without labels: python benchmarks/gallery.py [identify|own|group|move]...
 
-SAMEWISE_DATA names the folder of data sets. Each part prints one table of docs/reference/galleries.md or docs/reference/grouping.md.
+SAMEWISE_DATA names the folder of data sets. Each part prints one table of docs/background/search.md or
+docs/background/grouping.md.
 """
 
 import sys

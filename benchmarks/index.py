@@ -1,6 +1,7 @@
 """The width, the HNSW recall and the cost of a model's index vectors: OMP_NUM_THREADS=1 python benchmarks/index.py
 
-SAMEWISE_DATA names the folder of data sets. It prints the table of docs/reference/deploying.md. It exits with 1 on a missed target.
+SAMEWISE_DATA names the folder of data sets. It prints the table of docs/background/index-vectors.md.
+It exits with 1 on a missed target.
 """
 
 import sys

@@ -4,7 +4,7 @@
 
 Both sides learn from the same identities, and are tested on the same sets of other identities. lir runs its two-level
 model with empirical bounds, in an environment of its own. The exit status is 1 unless Samewise has the lower Cllr on
-every data set. It prints the second table of docs/guides/likelihood-ratio.md.
+every data set. It prints the second table of docs/background/likelihood-ratios.md.
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """What an unlabelled pile adds to twelve labelled identities, and what it gives alone: python benchmarks/piles.py
 
-SAMEWISE_DATA names the folder of data sets. It prints a table of docs/reference/grouping.md.
+SAMEWISE_DATA names the folder of data sets. It prints a table of docs/background/grouping.md.
 """
 
 import warnings

@@ -1,6 +1,7 @@
 """Whether the rates that `fit` states hold, and what its average costs: python benchmarks/rates.py [promise|cost]...
 
-SAMEWISE_DATA names the folder of data sets. Each part prints one table of docs/trust/error-rates.md.
+SAMEWISE_DATA names the folder of data sets. The parts print the tables of docs/trust/error-rates.md and
+docs/background/thresholds.md.
 """
 
 import sys

@@ -24,7 +24,6 @@ SETS = [
     "fields/glass-zadora",
     "lfw/fisher",
     "lfw/lbp",
-    "fields/mice",
 ]
 N_QUERIES = 4
 N_STRANGERS = 300

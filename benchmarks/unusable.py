@@ -1,7 +1,7 @@
 """Do strangers match when their samples are spoilt?    python benchmarks/unusable.py [faces|tables|sound]
 
-SAMEWISE_DATA names the folder of data sets. It prints the tables of docs/data/unusable.md, and exits with 1 if a target is
-missed. A refusal, a skipped photo and a false verdict all count as "no match".
+SAMEWISE_DATA names the folder of data sets. It prints the tables of docs/background/unusable.md, and exits
+with 1 if a target is missed. A refusal, a skipped photo and a false verdict all count as "no match".
 """
 
 import io

@@ -1,12 +1,12 @@
 """Every example of the manual runs, on a copy of the files that `samewise demo` writes.
 
-The `sh`, `python` and `js` blocks of a page run in order. Those of the manual run inside the demo's folder, and those of
-the README beside it. A `console` block is not run: it needs an installer, a cluster, a GPU or a download.
+The `sh`, `python` and `js` blocks of a page run in order. Those of the manual run inside the demo's folder, and those
+of the README beside it. A `console` block is not run: it needs an installer, a cluster, a GPU or a download.
 
 A `text` block right after one that runs shows what it prints. Each shown line must be printed, though its figures may
 differ on another machine. "..." stands for anything that is left out.
 
-A warning fails a page, unless the page names its code in a comment such as <!-- warns: few-false-matches, no-labels -->.
+A warning fails a page, unless the page names its code, as in <!-- warns: few-false-matches, no-labels -->.
 """
 
 import io
@@ -63,6 +63,7 @@ class Reader:
         if program != "samewise":
             return self.run("bash", "-o", "pipefail", "-c", self.for_our_server(line))
         if arguments[0] == "serve":
+            arguments = [word for word in arguments if word != "&"]
             tokens = {name: value for name, value in os.environ.items() if re.match("SAMEWISE_.*TOKEN", name)}
             self.address = self.stack.enter_context(
                 serving(Path(arguments[1]).absolute(), *arguments[2:], tokens=tokens)

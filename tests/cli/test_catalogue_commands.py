@@ -49,3 +49,10 @@ def test_a_pile_is_named_corrected_refitted_and_exported(tmp_path, monkeypatch):
     assert len(sw.read_vectors("all.npz")) == 47
     assert "no sample has the number" in run("assign", "g", first, "--name", "x", status=2).stderr
     assert "a gallery here already" in run("create", "g", status=2).stderr
+
+
+def test_a_gallery_with_no_model_takes_an_enrolment(demo_folder, tmp_path):
+    sw.Gallery.create(tmp_path / "g")
+    result = CliRunner().invoke(app, ["enrol", str(tmp_path / "g"), str(demo_folder / "birds/enrol.csv")])
+    assert result.exit_code == 0
+    assert len(sw.Gallery(tmp_path / "g").identities) == 20

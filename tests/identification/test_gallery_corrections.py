@@ -321,3 +321,34 @@ def test_progress_reports_the_new_and_the_unusable(gallery):
         (3, (1, 2), ["1"]),
         (3, (3, 4), ["1"]),
     ]
+
+
+def test_undo_leaves_a_sample_that_was_enrolled_since(gallery):
+    X = by_identity(2, 2)
+    gallery.enrol("ann", X[0])
+    (number,) = gallery.add(X[1, 0])
+    gallery.assign(number, "ann")
+    gallery.reject(number, "ann")
+    gallery.enrol("bob", X[1, 0])
+    gallery.undo()
+    gallery.undo()
+    assert gallery.identities == {"ann": 2, "bob": 1}
+
+
+def test_a_correction_that_someone_else_has_overtaken_is_refused(gallery):
+    numbers = gallery.add(by_identity(1, 3)[0])
+    gallery.assign(numbers[0], "ann")
+    mine = gallery.status().last_correction
+    gallery.assign(numbers[1], "bob")
+    with pytest.raises(sw.SamewiseError, match="nothing was undone"):
+        gallery.undo(mine)
+    with pytest.raises(sw.SamewiseError, match='named "bob" already'):
+        gallery.assign(numbers[1:], "cy", only_unnamed=True)
+    assert gallery.identities == {"ann": 1, "bob": 1}
+
+
+def test_one_intruder_does_not_make_the_true_samples_look_misfiled(gallery):
+    X = by_identity(2, 3)
+    gallery.enrol("ann", X[0])
+    gallery.enrol("ann", 2 * X[1, 0] - X[0, 0])
+    assert gallery.misfiled()["sample"].tolist() == [4]

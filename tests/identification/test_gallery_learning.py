@@ -9,6 +9,7 @@ from PIL import Image
 from synthetic import people
 
 import samewise as sw
+from samewise.identification import gallery_models
 from samewise.photos import embedding
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
@@ -173,3 +174,50 @@ def test_a_source_that_is_only_a_text_in_a_table_is_never_read(tmp_path):
     gallery = sw.Gallery.create(tmp_path / "g", pictures=True)
     gallery.add(pd.DataFrame(people(3, 2)[0]).add_prefix("f").assign(photo=str(tmp_path / "private.png")))
     assert gallery.picture(1, whole_photo=True) is None
+
+
+@pytest.mark.parametrize(("n_names", "each"), [(0, 5), (3, 8), (6, 1)])
+def test_a_refit_on_too_few_names_is_refused_and_verifying_still_is(n_names, each, tmp_path):
+    X, identities = people(max(n_names, 1), each, 16)
+    gallery = sw.Gallery.create(tmp_path / "g")
+    gallery.enrol(identities, X) if n_names else gallery.add(X)
+    with pytest.raises(sw.SamewiseError, match="too few named samples"):
+        gallery.refit()
+    assert gallery.status().is_provisional
+
+
+def test_a_sample_that_is_erased_during_a_refit_is_in_no_model(tmp_path, monkeypatch):
+    X, identities = people(30, 4, 16)
+    gallery = sw.Gallery.create(tmp_path / "g")
+    gallery.enrol(identities, X)
+    refit = gallery_models.refit
+    monkeypatch.setattr(gallery_models, "refit", lambda *given: (gallery.remove(0), refit(*given))[1])
+    with pytest.raises(sw.SamewiseError, match="erased while"):
+        gallery.refit()
+    assert gallery.status().is_provisional
+
+
+def test_an_emptied_gallery_takes_any_kind_of_sample_again(tmp_path):
+    gallery = sw.Gallery.create(tmp_path / "g")
+    gallery.remove_samples(gallery.add([[1.0, 2, 3]]))
+    assert gallery.add([[1.0, 2]]) == [2]
+
+
+def test_a_photo_is_no_longer_shown_once_a_sample_of_it_is_erased(tmp_path):
+    save_texture(tmp_path / "two.png", 0)
+    gallery = sw.Gallery.create(tmp_path / "g", pictures=True)
+    boxes = pd.DataFrame({"path": str(tmp_path / "two.png"), "x": [0, 32], "y": 0, "width": 32, "height": 64})
+    boxes.to_csv(tmp_path / "boxes.csv", index=False)
+    assert gallery.add(tmp_path / "boxes.csv", features="lbp") == [1, 2]
+    assert gallery.picture(2, whole_photo=True) is not None
+    gallery.remove_samples(1)
+    assert gallery.picture(2, whole_photo=True) is None
+    gallery.remove_samples(2)
+    assert b"two.png" not in (tmp_path / "g").read_bytes()
+
+
+def test_photos_by_name_are_enrolled_and_identified_with_a_model_of_photos(demo_folder, tmp_path):
+    gallery = sw.Gallery(tmp_path / "g", sw.Gallery(demo_folder / "letters.gallery").model)
+    photos = {path.name: path.read_bytes() for path in (demo_folder / "pictures/enrol/capital-k").iterdir()}
+    assert gallery.enrol("kay", photos) == 6
+    assert gallery.identify(photos).query_ids.tolist() == list(photos)

@@ -98,7 +98,7 @@ def test_an_unknown_record_or_key_is_put_down_to_a_newer_samewise(model, record,
 
 
 def test_the_manual_gives_every_record_with_its_keys():
-    page = (Path(__file__).parents[2] / "docs" / "model-format.md").read_text(encoding="utf-8")
+    page = (Path(__file__).parents[2] / "docs" / "reference/model-file.md").read_text(encoding="utf-8")
     rows = re.findall(r"^\| `([\w-]+)` \|(.*?)\|", page, re.MULTILINE)
     written = {name: set(re.findall(r"`(\w+)`", keys)) for name, keys in rows}
     assert written == {name: set(layout.attributes) for name, layout in RECORDS.items()}

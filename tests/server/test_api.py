@@ -145,6 +145,8 @@ def test_a_new_gallery_takes_photos_in_the_background(texture, tmp_path):
         listed = client.get("/v1/samples", params={"limit": 2})
         assert [one["id"] for one in listed.json()["items"]] == ["old.png", "0.png"]
         assert str(tmp_path) not in listed.text
+        (tmp_path / "all.npz").write_bytes(client.get("/v1/vectors.npz").content)
+        assert sorted(sw.read_vectors(tmp_path / "all.npz", keep=["photo"]).columns["photo"]) == list("012345")
         for path in "1/picture", "1/photo", "2/picture", "2/photo":
             assert client.get(f"/v1/samples/{path}").content.startswith(b"\xff\xd8")
 
@@ -157,8 +159,8 @@ def test_a_new_gallery_takes_photos_in_the_background(texture, tmp_path):
 
 def test_a_refit_reports_its_outcome_or_its_refusal(client):
     assert client.get("/v1/model").json()["basis"] == "measured"
-    job = finished(client, client.post("/v1/jobs/refit", json={"fmr": 1e-9}))
-    assert (job["state"], job["error"]["code"]) == ("failed", "bad-input")
+    job = finished(client, client.post("/v1/jobs/refit"))
+    assert (job["state"], job["error"]["code"]) == ("failed", "no-error-rates")
     for name, numbers in ("cy", [11, 12, 13, 14, 15]), ("di", [16, 17, 18]):
         client.post("/v1/assign", json={"samples": numbers, "name": name})
     job = finished(client, client.post("/v1/jobs/refit"))

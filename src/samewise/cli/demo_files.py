@@ -56,7 +56,9 @@ def write_letters(folder: Path) -> None:
     letters = draw_glyphs()
     is_new = np.isin(np.asarray(letters.identities), list(ENROLLED_CHARACTERS + STRANGE_CHARACTERS))
     write_vectors(folder / "letters.npz", _rows(letters, ~is_new))
-    write_vectors(folder / "new-letters.npz", _rows(letters, is_new))
+    # A model would take the name "A" for its own "a", and refuse to be tested on it.
+    named_in_words = replace(letters, identities=np.array([_name_of(one) for one in np.asarray(letters.identities)]))
+    write_vectors(folder / "new-letters.npz", _rows(named_in_words, is_new))
 
 
 def write_pictures(folder: Path) -> None:

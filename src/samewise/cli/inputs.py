@@ -102,7 +102,7 @@ def open_samples(
     paths: Sequence[Path],
     columns: ColumnOptions,
     *,
-    model: Model,
+    model: Model | None,
     weights: Path | None,
     faces: str = "one",
 ) -> Vectors:
@@ -114,14 +114,14 @@ def open_samples(
         Any number of photos, or else one file or folder of a kind that `open_vectors` takes.
     columns : ColumnOptions
         How to read them.
-    model : Model
-        The model that will score the vectors.
+    model : Model or None
+        The model that will score the vectors. Without one, photos are described by the default network.
     weights : Path or None
         Where the model's network is, if it has moved.
     faces : {"one", "central", "all"}
         Which faces of a photo to use.
     """
-    expected = model.expected_input
+    expected = None if model is None else model.expected_input
     embed_options = {"weights": weights, "faces": faces}
     if all(is_photo_file(path) for path in paths):
         return _embed_photo_files(paths, columns, embed_options, expected)
@@ -176,7 +176,7 @@ def thumbnails_of(path: Path, vectors: Vectors, columns: ColumnOptions) -> Calla
 
 
 def _embed_photo_files(
-    paths: Sequence[Path], columns: ColumnOptions, embed_options: dict[str, Any], expected: Expected
+    paths: Sequence[Path], columns: ColumnOptions, embed_options: dict[str, Any], expected: Expected | None
 ) -> Vectors:
     """Make vectors from photos that were named one by one."""
     unused_options = replace(columns, name_pattern=None)

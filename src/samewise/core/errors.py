@@ -38,6 +38,14 @@ class NameTakenError(SamewiseError):
     """Someone else in the gallery has this name."""
 
 
+class ChangedMeanwhileError(SamewiseError):
+    """Someone else has changed the gallery, so that what was asked for would no longer do what was meant."""
+
+
+class NoErrorRatesError(SamewiseError):
+    """The gallery has too few identities for a model whose error rates are known."""
+
+
 class EmptyGalleryError(SamewiseError):
     """The gallery has no one to compare with, or too few samples to have a model."""
 

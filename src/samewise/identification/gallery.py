@@ -1,7 +1,6 @@
 """A gallery: samples and their names in one file, together with the model that compares them."""
 
 import os
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 
 from samewise.core.arrays import Bools, Floats
 from samewise.core.command import option
-from samewise.core.errors import EmptyGalleryError, SamewiseError
+from samewise.core.errors import SamewiseError
 from samewise.core.files import PathLike
 from samewise.core.notebook import TextTable, as_html
 from samewise.core.vectors import Vectors
@@ -56,7 +55,8 @@ class Gallery:
 
     A sample is scored against the mean of an identity's samples. The methods take samples as vectors in any form. If
     the model was fitted on photos, they also take a photo in any form, a list of photos or a folder. Each stored sample
-    has a number, which is never used again.
+    has a number, which is never used again. A name or a number that the gallery lacks raises `NoSuchNameError` or
+    `NoSuchSampleError`.
 
     Parameters
     ----------
@@ -288,7 +288,7 @@ class Gallery:
         return gallery_listing.status(self._state)
 
     def count(self, name: Any) -> int:
-        """Return the number of samples of one identity."""
+        """Return the number of samples of one identity, or raise `NoSuchNameError`."""
         with self._state.reading() as file:
             return file.n_samples_of(corrections.required_identity(file, checked_name(name)))
 
@@ -339,10 +339,15 @@ class Gallery:
         """
         return gallery_listing.picture(self._state, number, whole_photo)
 
-    def suggest(self) -> "pd.DataFrame":
+    def suggest(self, fpir: float | None = None) -> "pd.DataFrame":
         """Suggest a name for each unnamed sample that matches a known identity, and group the rest.
 
         A name that was rejected for a sample is never suggested for it. A suggestion never becomes a label by itself.
+
+        Parameters
+        ----------
+        fpir : float, optional
+            The share of strangers that may match, as in `identify`. The default is 0.01.
 
         Returns
         -------
@@ -351,19 +356,28 @@ class Gallery:
             `id`. The verdict is as from `identify`, and the identity is None unless it is "match" or "doubtful". The
             doubtful and the unknown samples are in groups from 0, and all others have the group -1.
         """
+        check_options(1, fpir, None, None)
+        fpir = fpir or DEFAULT_FPIR
         with self._state.lock:
             with self._state.reading() as file:
                 model = self._state.required_model()
-                means = self._state.current_means(file, DEFAULT_FPIR)
+                means = self._state.current_means(file, fpir)
                 stored = file.samples(model.width)
                 rejections = file.rejections()
             thresholds = None
             if means.n_identities > 0:
-                thresholds = search_thresholds(means, DEFAULT_FPIR, DEFAULT_MISS_RATE)
+                thresholds = search_thresholds(means, fpir, DEFAULT_MISS_RATE)
             return gallery_review.suggestions(model, stored, means, thresholds, rejections)
 
     def candidates(self, numbers: Any, k: int = 3) -> "pd.DataFrame":
         """List the k best identities for some of the gallery's samples, apart from those that were rejected for them.
+
+        Parameters
+        ----------
+        numbers : int or sequence of int
+            The samples' numbers.
+        k : int, default 3
+            How many identities to list for each.
 
         Returns
         -------
@@ -401,7 +415,7 @@ class Gallery:
             means, named = self._state.means_and_named_samples()
             return gallery_review.lookalike_names(named, means)
 
-    def assign(self, numbers: Any, name: Any, *, reject: Any = ()) -> None:
+    def assign(self, numbers: Any, name: Any, *, reject: Any = (), only_unnamed: bool = False) -> None:
         """Give some samples a name, which may be new or known. None takes their names off.
 
         Parameters
@@ -412,6 +426,8 @@ class Gallery:
             Whose they are.
         reject : int or sequence of int, optional
             Other samples, which are not of that identity. One `undo` takes back both.
+        only_unnamed : bool, default False
+            Refuse if any of the samples has a name already, which someone else may have given it meanwhile.
         """
         numbers = checked_numbers(numbers)
         rejected = checked_numbers(reject)
@@ -419,6 +435,8 @@ class Gallery:
             raise SamewiseError("to reject samples, give a name, and other samples than those that get it")
         name = None if name is None else checked_name(name)
         with self._state.writing() as file:
+            if only_unnamed:
+                corrections.check_unnamed(file, [*numbers, *rejected])
             corrections.assign(file, numbers, name, rejected)
 
     def reject(self, numbers: Any, name: Any) -> None:
@@ -436,7 +454,7 @@ class Gallery:
             corrections.reject(file, checked_numbers(numbers), [checked_name(one) for one in names])
 
     def rename(self, name: Any, new_name: Any) -> None:
-        """Give an identity a new name. That is refused if the name exists, since `merge` is then the way."""
+        """Give an identity a new name. If that name exists, `NameTakenError` is raised; use `merge` then."""
         with self._state.writing() as file:
             corrections.rename(file, checked_name(name), checked_name(new_name))
 
@@ -445,10 +463,16 @@ class Gallery:
         with self._state.writing() as file:
             corrections.merge(file, checked_name(name), checked_name(into))
 
-    def undo(self) -> str:
-        """Take back the last `assign`, `reject`, `rename` or `merge`, and return what it was. It can be repeated."""
+    def undo(self, expected: str | None = None) -> str:
+        """Take back the last `assign`, `reject`, `rename` or `merge`, and return what it was. It can be repeated.
+
+        Parameters
+        ----------
+        expected : str, optional
+            The `last_correction` of `status`. If someone has made another correction since, nothing is undone.
+        """
         with self._state.writing() as file:
-            return corrections.undo(file)
+            return corrections.undo(file, expected)
 
     def remove(self, name: Any) -> int:
         """Erase an identity's name and samples, so that they are no longer among the file's bytes.
@@ -511,13 +535,7 @@ class Gallery:
         Refit
             Whether the model was replaced, and the error rates before and after on held-out identities.
         """
-        vectors = self.vectors()
-        with suppress(EmptyGalleryError):
-            gallery_review.warn_of_lookalikes_before_refit(self.lookalikes())
-        model, report = gallery_models.refit(self.input_model(), vectors, fmr, seed)
-        if report.replaced or report.recalibrated:
-            self.set_model(model)
-        return report
+        return gallery_changes.refit(self._state, fmr, seed)
 
     def backup(self, path: PathLike) -> None:
         """Write a consistent copy of the gallery to a new file, even while it is in use."""

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from samewise.core.diagnostics import note, warn
-from samewise.core.errors import SamewiseError
+from samewise.core.errors import ChangedMeanwhileError, SamewiseError
 from samewise.core.files import make_private
 from samewise.core.training_traces import any_known
 from samewise.core.vectors import Vectors
@@ -24,7 +24,8 @@ from samewise.identification.gallery_intake import (
     vectors_for,
     with_facts,
 )
-from samewise.identification.gallery_models import bytes_to_store
+from samewise.identification.gallery_models import Refit, bytes_to_store
+from samewise.identification.gallery_review import lookalike_names, warn_of_lookalikes_before_refit
 from samewise.identification.gallery_state import GalleryState
 from samewise.identification.gallery_store import corrections
 from samewise.identification.gallery_store.connection import GalleryFile
@@ -40,6 +41,9 @@ from samewise.prepare.samples import unusable_rows
 
 PROVISIONAL_GROWTH = 1.5
 """A gallery that was given no model makes its provisional one anew whenever it has grown by this factor."""
+
+SUSPECT_FNMR = 0.1
+"""If a refitted model misses more same pairs than this, doubled names are sought as the cause."""
 
 
 def create_if_new(gallery_file: GalleryFile, model: Model | None, keeps_pictures: bool) -> bool:
@@ -149,9 +153,12 @@ def erase(state: GalleryState, find_numbers: Callable[[Transaction], list[int]],
         if not numbers:
             return 0
         erased = file.samples_numbered(numbers, state.width)
-        file.delete_samples(numbers)
+        file.delete_samples(numbers, withholds_photos=True)
         corrections.forget_history(file)
-        if file.state().provisional_size is not None:
+        is_provisional = file.state().provisional_size is not None
+        if is_provisional and file.n_samples() == 0:
+            file.drop_model()  # The next samples may then be of any kind.
+        elif is_provisional:
             # A provisional model holds the mean of the samples, so it is made anew from those that remain.
             remaining = state.vectors_in(file)
             _store_provisional_model(file, gallery_models.provisional_model(remaining), remaining)
@@ -164,9 +171,29 @@ def erase(state: GalleryState, find_numbers: Callable[[Transaction], list[int]],
     return len(erased)
 
 
-def replace_model(state: GalleryState, model: Model) -> None:
-    """Store another model, if it can judge the gallery's samples."""
+def refit(state: GalleryState, fmr: float | None, seed: int) -> Refit:
+    """Fit a model to the gallery's samples, and store it unless it is worse."""
+    with state.reading() as file:
+        vectors = state.vectors_in(file)
+        old_model = state.model
+    assert old_model is not None
+    model, report = gallery_models.refit(old_model, vectors, fmr, seed)
+    if not (report.replaced or report.recalibrated):
+        return report
+    # Only the old model can show doubled names, since they have raised the new one's threshold.
+    if report.after is not None and report.after.fnmr.value > SUSPECT_FNMR and old_model.threshold is not None:
+        with state.lock:
+            means, named = state.means_and_named_samples()
+            warn_of_lookalikes_before_refit(lookalike_names(named, means))
+    replace_model(state, model, trained_on=vectors)
+    return report
+
+
+def replace_model(state: GalleryState, model: Model, trained_on: Vectors | None = None) -> None:
+    """Store another model, if it can judge the gallery's samples, and none that it was trained on has been erased."""
     with state.writing() as file:
+        if trained_on is not None and not _are_all_there(file, trained_on):
+            raise ChangedMeanwhileError(f"{state.path}: samples were erased while the model was fitted; refit again")
         gallery_models.check_can_replace(state.model, model)
         features = file.samples(model.width).features
         fault = fault_of_batch(features, model.screen) if len(features) > 0 else None
@@ -290,9 +317,7 @@ def _update_provisional_model(state: GalleryState) -> None:
         vectors = state.vectors_in(file)
     model = gallery_models.provisional_model(vectors)
     with state.writing() as file:
-        # A sample that was erased meanwhile must leave no trace in the model.
-        are_all_there = len(file.existing(vectors.columns["sample"].astype(int).tolist())) == len(vectors)
-        if model is not None and are_all_there and file.state().provisional_size is not None:
+        if model is not None and _are_all_there(file, vectors) and file.state().provisional_size is not None:
             _store_provisional_model(file, model, vectors)
 
 
@@ -304,3 +329,8 @@ def _store_provisional_model(file: Transaction, model: Model | None, vectors: Ve
         size = 0
     file.set_model(bytes_to_store(model), provisional_size=size)
     return model
+
+
+def _are_all_there(file: Transaction, vectors: Vectors) -> bool:
+    """Return whether the gallery still has all these samples. An erased one must leave no trace in a new model."""
+    return len(file.existing(vectors.columns["sample"].astype(int).tolist())) == len(vectors)

@@ -102,7 +102,7 @@ def picture(state: GalleryState, number: Any, whole_photo: bool) -> bytes | None
         (source,) = file.samples_numbered(numbers, state.width).sources
         kept_copy = file.source_picture(source)
     if kept_copy is not None or source is None:
-        return kept_copy
+        return kept_copy or None
 
     from samewise.photos.thumbnails import thumbnail
 

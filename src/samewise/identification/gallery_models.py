@@ -6,9 +6,10 @@ import numpy as np
 
 from samewise.core.arrays import Bools
 from samewise.core.diagnostics import collecting
-from samewise.core.errors import SamewiseError
+from samewise.core.errors import NoErrorRatesError, SamewiseError
 from samewise.core.training_traces import fingerprints
 from samewise.core.vectors import Vectors
+from samewise.identification.search_threshold import states_fmr
 from samewise.metrics.gains import MIN_GAIN_IN_BITS
 from samewise.metrics.rates import OperatingPoint, percent, point_at
 from samewise.metrics.trials import Trials
@@ -17,6 +18,11 @@ from samewise.prepare.examples import Examples
 
 MIN_UNSEEN_IDENTITIES = 5
 """Two models are compared only if this many identities with same pairs are new to the old one."""
+
+MIN_NAMES = 4
+"""Each half of the identities needs two, so that it has a different pair."""
+
+HIGHEST_DEFAULT_FMR = 0.01
 
 
 @dataclass(frozen=True)
@@ -110,9 +116,16 @@ def refit(old: Model, vectors: Vectors, fmr: float | None, seed: int) -> tuple[M
     from samewise.verification.calibrate import calibrate
     from samewise.verification.fit import fit_for_report
 
+    assert vectors.identities is not None
+    if 0 < len(set(vectors.identities.tolist()) - {""}) < MIN_NAMES:
+        raise _too_few_names()
     fitted = fit_for_report(vectors, fmr=fmr, sessions=_sessions_to_use(vectors), seed=seed)
     new = fitted.model
     was_measured = old.decision_rule.calibration is not None
+    if not states_fmr(new) or (fmr is None and not _has_usual_fmr(new)):
+        if not was_measured:
+            raise _too_few_names()
+        return new, Refit(False, old.operating_point, new.operating_point)
     if fitted.protocol is None or not fitted.protocol.examples.has_same_pairs():
         # Without same pairs nothing can show a gain, so a model that was measured on labels is kept.
         if was_measured:
@@ -147,6 +160,19 @@ def refit(old: Model, vectors: Vectors, fmr: float | None, seed: int) -> tuple[M
         calibrated = calibrate(old, vectors, sessions=_sessions_to_use(vectors), fmr=fmr, seed=seed)
         return calibrated, replace(report, recalibrated=True)
     return new, report
+
+
+def _has_usual_fmr(model: Model) -> bool:
+    """Return whether a model's FMR is low enough for a default. `fit` relaxes it until the pairs can show it."""
+    point = model.operating_point
+    return point is not None and (point.target_fmr or 1) <= HIGHEST_DEFAULT_FMR
+
+
+def _too_few_names() -> NoErrorRatesError:
+    return NoErrorRatesError(
+        f"there are too few named samples to test a new model; name at least {MIN_NAMES} identities, with several "
+        "samples each"
+    )
 
 
 def _sessions_to_use(vectors: Vectors) -> str | None:

@@ -31,6 +31,9 @@ NO_GROUP = -1
 MISFIT_PERCENTILE = 2
 """A sample does not fit its name if the model rejects it, and it also scores under this percentile of same pairs."""
 
+MISFIT_FMR = 0.05
+"""If the model knows no same pairs, a misfit must instead score as low as this share of strangers can."""
+
 MIN_MATCHING_SHARE = 0.5
 """Two names look like one identity if this share of the samples of either match the other. Fewer would be misfiled."""
 
@@ -130,7 +133,7 @@ def misfiled(model: Model, samples: StoredSamples, means: GalleryMeans) -> "pd.D
     """Return the table of `Gallery.misfiled`, given all the named samples."""
     import pandas as pd
 
-    own_scores, is_misfit = misfits(model, samples)
+    own_scores, is_misfit = _misfits_apart_from_the_worst(model, samples)
     rivals, rival_scores = _best_other_identities(samples, means)
     # A sample that is alone under its name has no own score, and shows among the lookalikes instead.
     resembles_rival = (rival_scores >= _lookalike_threshold(means)) & (rival_scores > own_scores)
@@ -146,6 +149,24 @@ def misfiled(model: Model, samples: StoredSamples, means: GalleryMeans) -> "pd.D
             "id": pd.Series([samples.ids[row] for row in rows.tolist()], dtype=object),
         }
     )
+
+
+def _misfits_apart_from_the_worst(model: Model, samples: StoredSamples) -> tuple[Floats, np.ndarray]:
+    """Return `misfits`, after scoring each identity's other samples again without its worst misfit.
+
+    One intruder pulls the mean of a small identity away from all its true samples, which would then be listed too.
+    """
+    scores, is_misfit = misfits(model, samples)
+    worst_first = np.flatnonzero(is_misfit)[np.argsort(scores[is_misfit])]
+    identities, first_places = np.unique(samples.identities[worst_first], return_index=True)
+    is_rest = np.isin(samples.identities, identities)
+    is_rest[worst_first[first_places]] = False
+    rest = np.flatnonzero(is_rest)
+    new_scores, is_still_misfit = misfits(model, samples.chosen(rest))
+    has_mates = ~np.isnan(new_scores)  # Of just two samples, either may be the intruder.
+    scores[rest[has_mates]] = new_scores[has_mates]
+    is_misfit[rest[has_mates]] = is_still_misfit[has_mates]
+    return scores, is_misfit
 
 
 def lookalike_names(samples: StoredSamples, means: GalleryMeans) -> "pd.DataFrame":
@@ -202,9 +223,11 @@ def misfits(model: Model, samples: StoredSamples) -> tuple[Floats, np.ndarray]:
     limits = np.empty(len(places))
     for count in np.unique(n_others).tolist():
         limit = verification_threshold(model, count)
-        same_scores = model.decision_rule.tail_against(count).same_scores
-        if same_scores is not None:
-            limit = min(limit, float(same_scores[MISFIT_PERCENTILE]))
+        tail = model.decision_rule.tail_against(count)
+        if tail.same_scores is None:
+            limit = min(limit, tail.threshold(MISFIT_FMR))
+        else:
+            limit = min(limit, float(tail.same_scores[MISFIT_PERCENTILE]))
         limits[n_others == count] = limit
     rows = usable[has_mates]
     scores[rows] = np.where(has_failed(own_scores), np.nan, own_scores)

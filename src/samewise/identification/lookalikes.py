@@ -71,7 +71,7 @@ class EnrolmentCheck:
             warn(
                 "enrolled-misfit",
                 f"a sample of {listed(self._misfits)} does not match the others of that name. It is enrolled all the "
-                "same; `misfiled` lists such samples",
+                "same; a review of the gallery lists such samples",
             )
         if self.latest is not None and len(self.latest[1]) == MAX_SAMPLES_COMPARED:
             note(

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from samewise.core.diagnostics import warn
-from samewise.core.errors import SamewiseError
+from samewise.core.errors import NoErrorRatesError
 from samewise.core.vectors import Vectors
 from samewise.engine.all_pairs import Tile
 from samewise.identification.enrolled import Enrolled, Strangers
@@ -41,7 +41,7 @@ MISS_RATE_CAUTION = 0.5
 """The lower threshold aims at this share of its target, since few identities show little of their hardest samples."""
 
 NO_RATES = "the model has met too few identities to know how strangers score"
-WAY_TO_RATES = "name some identities and fit again, or use another model"
+WAY_TO_RATES = "name at least four identities with several samples each and refit, or use another model"
 
 SUSPECT_RARITY = 100
 """Two names are suspected to be one identity if they match at a score this many times rarer than a false alarm."""
@@ -75,7 +75,11 @@ def search_thresholds(enrolled: Enrolled, fpir: float, miss_rate: float) -> Sear
     if is_representative and checked_fpir == fpir:
         match = _measured(enrolled, strangers, fpir)
     elif not states_fmr(enrolled.model):
-        warn("no-match-without-rates", f"{NO_RATES}, so no query is more than doubtful; {WAY_TO_RATES}")
+        warn(
+            "no-match-without-rates",
+            f"{NO_RATES}, so no query is more than doubtful; {WAY_TO_RATES}",
+            is_personal=False,
+        )
         match = math.inf
     elif checked_fpir >= 1:
         # Nothing in the gallery can check the model, so a search is no more lenient than a verification.
@@ -127,6 +131,7 @@ def _predicted(enrolled: Enrolled, fpir: float, chances: float) -> float:
             "fpir-beyond-the-data",
             f"the model has too few examples to confirm that only {fpir:.2%} of strangers will be matched. Check the "
             "matches by eye, or label more identities and fit again",
+            is_personal=False,
         )
     return held_out_threshold(enrolled, fmr)
 
@@ -170,6 +175,7 @@ def _unknown_threshold(enrolled: Enrolled, miss_rate: float) -> float:
                 "miss-rate-unknown",
                 "the model has seen no same pairs, so it cannot say how often a known identity is called unknown. It "
                 "calls a query unknown only if half of all strangers would score higher",
+                is_personal=False,
             )
             return held_out_threshold(enrolled, HIGHEST_FMR / len(enrolled.identities))
         # The best score is low only if the query's own identity and all the others score low. The two events
@@ -197,7 +203,7 @@ def states_fmr(model: Model) -> bool:
 def check_can_verify(model: Model) -> None:
     """Refuse a model whose verdicts on strangers have never been tested."""
     if not states_fmr(model):
-        raise SamewiseError(f"{NO_RATES}, so it cannot verify; {WAY_TO_RATES}")
+        raise NoErrorRatesError(f"{NO_RATES}, so it cannot verify; {WAY_TO_RATES}")
 
 
 def verification_threshold(model: Model, count: int) -> float:
@@ -213,6 +219,7 @@ def warn_if_means_are_unmeasured(model: Model, count: int) -> None:
             "means-never-measured",
             "this model was never measured on the mean of several samples, against which its FMR can be several "
             "times higher; `calibrate` on identities with several samples each measures that",
+            is_personal=False,
         )
 
 

@@ -194,7 +194,8 @@ def percent(fraction: float) -> str:
     if fraction == 0:
         decimals = 0
     else:
-        exponent = math.floor(math.log10(abs(fraction) * 100))
+        rounded = float(f"{abs(fraction) * 100:.2e}")  # 0.9999 has the digits of 1.00.
+        exponent = math.floor(math.log10(rounded))
         decimals = max(2 - exponent, 0)
     return f"{fraction * 100:.{decimals}f}%"
 

@@ -73,7 +73,8 @@ def are_photos(values: Any, width: int | None, name: str) -> bool:
         What an error calls the values.
     """
     if isinstance(values, Mapping):
-        return _starts_with_photo(values.values(), width, name)
+        # Texts are no paths here, since a row of a table may come as a mapping too.
+        return not any(map(is_path, values.values())) and _starts_with_photo(values.values(), width, name)
     if _is_sequence_of_objects(values):
         return _starts_with_photo(values, width, name)
     if is_array(values):

@@ -1,6 +1,6 @@
 """A caller's vectors and labels, checked and put in one form. `gather` makes them into `Examples`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,7 @@ from samewise.core.unusable import Screen
 from samewise.core.vectors import Vectors
 from samewise.io.dataframes import as_frame, is_frame
 from samewise.io.selection import Selection
+from samewise.photos.forms import are_photos
 from samewise.prepare.conversion import Expected, as_vectors
 from samewise.prepare.identity_means import with_identity_means
 from samewise.prepare.named_labels import by_name
@@ -239,7 +240,9 @@ def gather(
     name : str
         What a message calls X.
     """
-    X = as_frame(X)
+    takes_photos = expected is not None and expected.recipe is not None
+    if not (takes_photos and isinstance(X, Mapping) and are_photos(X, None, name)):
+        X = as_frame(X)
     selection = _select_columns(X, feature_columns, row_labels=[split_by, group_by, sessions])
     if is_frame(X) and isinstance(identities, str):
         selection = replace(selection, identity_column=identities)
@@ -465,7 +468,10 @@ def _label_pairs(examples: Examples, pairs: Ints, given: _GivenPairs) -> Bools:
     if given.same is not None:
         return as_same(given.same, len(pairs))
     if examples.given_identities is None:
-        raise SamewiseError(f"{given.source}: the pairs have no same/different labels, and the vectors no identities")
+        raise SamewiseError(
+            f"{given.source}: the pairs have no same/different labels, and the vectors no identities; add a column "
+            f'"same", or name the column of labels with {option("pair_columns")}'
+        )
     return sides_agree(examples.identities, pairs)
 
 

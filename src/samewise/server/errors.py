@@ -21,6 +21,8 @@ _STATUS_AND_CODE: dict[type[Exception], tuple[int, str]] = {
     errors.NoSuchNameError: (404, "no-such-name"),
     errors.NoSuchSampleError: (404, "no-such-sample"),
     errors.NameTakenError: (409, "name-taken"),
+    errors.ChangedMeanwhileError: (409, "changed-meanwhile"),
+    errors.NoErrorRatesError: (409, "no-error-rates"),
     errors.EmptyGalleryError: (409, "empty-gallery"),
     errors.UnusableSampleError: (422, "unusable-sample"),
     errors.GalleryLockedError: (503, "gallery-locked"),

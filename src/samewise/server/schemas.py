@@ -58,6 +58,7 @@ class AssignBody(RequestBody):
     samples: SampleNumbers
     name: Name | None = Field(description="Null takes their names off.")
     reject: list[SampleNumber] = Field([], max_length=limits.MAX_SAMPLE_NUMBERS, description="Samples of someone else.")
+    only_unnamed: bool = Field(False, description="Refuse if any of the samples has a name already.")
 
 
 class RejectBody(RequestBody):
@@ -79,6 +80,12 @@ class MergeBody(RequestBody):
 
     name: Name
     into: Name
+
+
+class UndoBody(RequestBody):
+    """Which correction is meant."""
+
+    expected: str | None = Field(None, description="Refuse unless this is still the gallery's last_correction.")
 
 
 class RemoveBody(RequestBody):
@@ -103,7 +110,10 @@ class RefitBody(RequestBody):
 
 
 class Problem(BaseModel):
-    """An error or a warning. Its code stays the same when its message is reworded."""
+    """An error or a warning. Its code stays the same when its message is reworded.
+
+    The error "unusable-sample" also has a `verdict` and a `reason`.
+    """
 
     code: str
     message: str
@@ -113,10 +123,10 @@ class Decision(BaseModel):
     """The verdict on one pair. An unusable sample has a reason, and the score -1e30."""
 
     verdict: Literal["same", "different", "unusable"]
-    same: bool
-    score: float
-    threshold: float | None
-    reason: str | None = None
+    same: bool = Field(description="True only for the verdict same.")
+    score: float = Field(description="Higher means more alike.")
+    threshold: float | None = Field(description="The lowest score that is the same.")
+    reason: str | None = Field(default=None, description="Why the sample is unusable.")
 
 
 class Candidate(BaseModel):
@@ -131,8 +141,8 @@ class Identification(BaseModel):
 
     verdict: Literal["match", "doubtful", "unknown", "unusable"]
     identity: str | None = None
-    candidates: list[Candidate] = []
-    reason: str | None = None
+    candidates: list[Candidate] = Field(default=[], description="The best identities, with the best first.")
+    reason: str | None = Field(default=None, description="Why the sample is unusable.")
     index: int = Field(description="The place of its vector or photo in the request, from 0.")
     box: list[int] | None = Field(None, description="The left, top, width and height of its face.")
 
@@ -163,10 +173,10 @@ class NewSamples(BaseModel):
 class Sample(BaseModel):
     """A stored sample."""
 
-    sample: int
-    identity: str | None
-    id: str | None
-    session: str | None
+    sample: int = Field(description="Its number, which is never used again.")
+    identity: str | None = Field(description="Its name, if it has one.")
+    id: str | None = Field(description="The name of its file or row. The second face of a photo ends in #2.")
+    session: str | None = Field(description="The day or visit on which it was taken, if that was given.")
     has_picture: bool
 
 
@@ -183,7 +193,7 @@ class Identity(BaseModel):
     """An identity, with its first few samples."""
 
     name: str
-    size: int
+    size: int = Field(description="How many samples it has.")
     samples: list[Sample]
 
 
@@ -191,8 +201,8 @@ class Group(BaseModel):
     """Unnamed samples that seem to be of one identity, which is given if they match a known one."""
 
     identity: Identity | None
-    size: int
-    samples: list[Sample]
+    size: int = Field(description="How many samples the group has.")
+    samples: list[Sample] = Field(description="The first of them.")
 
 
 class Doubtful(BaseModel):
@@ -260,8 +270,8 @@ class Reliability(BaseModel):
     """How often the model errs on a pair of samples, for identities that it has never seen."""
 
     basis: Literal["none", "estimated", "measured"] = Field(description="Only names give measured rates.")
-    fmr: ErrorRate | None = None
-    fnmr: ErrorRate | None = None
+    fmr: ErrorRate | None = Field(default=None, description="The false match rate.")
+    fnmr: ErrorRate | None = Field(default=None, description="The false non-match rate.")
     fpir: float = Field(description="The share of strangers that a search may match.")
     notes: list[str] = []
 
@@ -269,8 +279,8 @@ class Reliability(BaseModel):
 class RefitOutcome(BaseModel):
     """What a refit did. The equal error rates are there if both models could be tested on the same identities."""
 
-    replaced: bool
-    recalibrated: bool
+    replaced: bool = Field(description="Whether the new model is in use.")
+    recalibrated: bool = Field(description="Whether the old model stayed, and got a measured threshold.")
     eer_before: float | None
     eer_after: float | None
     n_identities: int
@@ -284,8 +294,8 @@ class Job(BaseModel):
     kind: Literal["add", "refit"]
     state: Literal["waiting", "running", "done", "failed"] = "waiting"
     started: float = Field(description="The time at which it was asked for, in seconds since 1970.")
-    activity: str = ""
-    n_done: int = 0
+    activity: str = Field(default="", description="The present stage of a refit.")
+    n_done: int = Field(default=0, description="How many of n_total samples, or steps of that stage, are done.")
     n_total: int | None = None
     added: NewSamples | None = None
     refit: RefitOutcome | None = None

@@ -40,7 +40,7 @@ class Service:
         self.lists = Gallery(settings.gallery)
         self.changes = Gallery(settings.gallery)
         self.jobs = Jobs(settings)
-        self.suggestions = Finding(settings.gallery, Gallery.suggest)
+        self.suggestions = Finding(settings.gallery, lambda gallery: gallery.suggest(settings.fpir))
         self.misfiled = Finding(settings.gallery, Gallery.misfiled)
         self.lookalikes = Finding(settings.gallery, Gallery.lookalikes)
 

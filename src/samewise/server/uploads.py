@@ -83,9 +83,11 @@ def described(schema: type[SamplesBody]) -> dict[str, Any]:
     as_json = schema.model_json_schema()
     required = as_json.get("required", [])
     others = {key: value for key, value in as_json["properties"].items() if key != "vectors"}
+    vectors = as_json["properties"]["vectors"]  # It may be null only in a form, so JSON takes its first type.
     file = {"type": "string", "format": "binary"}
     photos = {"type": "array", "items": file, "minItems": 1, "maxItems": limits.MAX_PHOTOS}
     as_form = {"type": "object", "properties": {**others, "photos": photos}, "required": [*required, "photos"]}
+    as_json["properties"]["vectors"] = {**vectors["anyOf"][0], "description": vectors["description"]}
     as_json["required"] = [*required, "vectors"]
     content = {"application/json": {"schema": as_json}, "multipart/form-data": {"schema": as_form}}
     return {"requestBody": {"required": True, "content": content}}

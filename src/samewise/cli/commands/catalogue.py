@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import samewise as sw
 from samewise.cli import destinations, options, output
-from samewise.cli.commands.gallery import GalleryPath
+from samewise.cli.commands.gallery import GalleryPath, input_model_of
 from samewise.cli.destinations import OutputFile
 from samewise.cli.option_groups import ColumnOptions, PhotoOptions, ResourceOptions
 from samewise.cli.options import argument, option, switch
@@ -26,7 +26,7 @@ def create(
     gallery_path: GalleryPath,
     *,
     model_path: Annotated[
-        Path | None, option("--model", "MODEL", "Its model. Without one, it starts by itself.")
+        Path | None, option("--model", "MODEL", "Its model. Without one, it uses a plain distance until a refit.")
     ] = None,
     pictures: Annotated[bool, switch("--pictures", "Keep a small picture of each sample.")] = False,
 ) -> None:
@@ -42,7 +42,10 @@ def add(
     gallery_path: GalleryPath,
     sample_paths: Annotated[list[Path], argument("SAMPLES", "Photos, a folder of them, or vectors.")],
     *,
-    session_column: Annotated[str | None, option("--session-column", "COLUMN", "Keep this as the session.")] = None,
+    session_column: Annotated[
+        str | None,
+        option("--session-column", "COLUMN", "The column that says on which day or visit each sample was taken."),
+    ] = None,
     as_json: options.Json = False,
     columns: ColumnOptions,
     photos: PhotoOptions,
@@ -65,7 +68,7 @@ def add(
             if inputs.is_photo_folder(path) or inputs.is_photo_file(path) or photos.any_given:
                 numbers += gallery.add(path, **photo_options)
                 continue
-            vectors = inputs.open_vectors(path, columns, photos, model=_input_model(gallery), keep=[session_column])
+            vectors = inputs.open_vectors(path, columns, photos, model=input_model_of(gallery), keep=[session_column])
             if session_column is not None:
                 vectors = replace(vectors, columns={**vectors.columns, "session": vectors.column(session_column)})
             numbers += gallery.add(vectors)
@@ -208,13 +211,6 @@ def backup(gallery_path: GalleryPath, destination: Annotated[Path, argument("COP
     """Copy a gallery safely, even while it is in use."""
     sw.Gallery(gallery_path).backup(destination)
     output.print_text(f"Wrote {destination}.")
-
-
-def _input_model(gallery: "sw.Gallery") -> "sw.Model | None":
-    try:
-        return gallery.input_model()
-    except sw.EmptyGalleryError:
-        return None
 
 
 def _confirm() -> None:

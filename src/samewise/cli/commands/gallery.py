@@ -42,10 +42,13 @@ def enrol(
     """Add samples to a gallery, under a name that is new or known."""
     from samewise.cli import inputs
     from samewise.identification.enrolment import named_samples
+    from samewise.model.model import input_only_model
 
     destinations.check_output_paths([gallery_path], inputs=[*sample_paths, model_path, columns.labels])
     model = _model_for_enrolment(gallery_path, model_path)
     samples = inputs.open_samples(sample_paths, columns, model=model, weights=weights)
+    if model is None:
+        model = input_only_model(samples)
 
     # The samples are checked before the gallery is created, so that a refusal leaves no file behind.
     accepted = named_samples(model, name, samples, faces)
@@ -136,10 +139,18 @@ def describe_size(sample_counts: dict[str, int]) -> str:
     return f"{identities} with {samples}"
 
 
-def _model_for_enrolment(gallery_path: Path, model_path: Path | None) -> "sw.Model":
-    """Return the model that --model names, or else the gallery's own."""
+def input_model_of(gallery: "sw.Gallery") -> "sw.Model | None":
+    """Return the model that says how a gallery reads samples, or None if its first samples are yet to decide that."""
+    try:
+        return gallery.input_model()
+    except sw.EmptyGalleryError:
+        return None
+
+
+def _model_for_enrolment(gallery_path: Path, model_path: Path | None) -> "sw.Model | None":
+    """Return the model that --model names, or else the gallery's own. A new gallery may have none yet."""
     if model_path is None:
-        return sw.Gallery(gallery_path).input_model()
+        return input_model_of(sw.Gallery(gallery_path))
 
     model = sw.load(model_path)
     if is_sqlite(gallery_path):

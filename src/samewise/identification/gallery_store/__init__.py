@@ -1,1 +1,1 @@
-"""The gallery file, a SQLite database that docs/reference/galleries.md describes. Every release opens every earlier version."""
+"""The gallery file, as docs/reference/gallery-file.md describes it. Every release opens every earlier version."""

@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from difflib import get_close_matches
 
 from samewise.core.diagnostics import note
-from samewise.core.errors import NameTakenError, NoSuchNameError, SamewiseError
+from samewise.core.errors import ChangedMeanwhileError, NameTakenError, NoSuchNameError, SamewiseError
 from samewise.core.placeholders import are_placeholders
 from samewise.core.texts import listed
 from samewise.identification.gallery_store.records import UNNAMED
@@ -29,8 +29,8 @@ class _Undo:
     ----------
     description : str
         What the correction was.
-    owners : list of (int, str or None)
-        Each sample that it moved, with the name that the sample had.
+    moves : list of (int, str or None, str or None)
+        Each sample that it moved, with the name that the sample had, and the name that it got.
     lost_rejections, new_rejections : list of (str, int)
         The names and samples of the rejections that it deleted, and of those that it added.
     renamed : (str, str) or None
@@ -38,7 +38,7 @@ class _Undo:
     """
 
     description: str
-    owners: list[tuple[int, str | None]] = field(default_factory=list)
+    moves: list[tuple[int, str | None, str | None]] = field(default_factory=list)
     lost_rejections: list[tuple[str, int]] = field(default_factory=list)
     new_rejections: list[tuple[str, int]] = field(default_factory=list)
     renamed: tuple[str, str] | None = None
@@ -69,6 +69,13 @@ def assign(file: Transaction, numbers: Sequence[int], name: str | None, rejected
     with _one_step(file, f'naming {_counted(numbers)} "{name}"', [*numbers, *rejected], [name]):
         _reject(file, rejected, identity)
         file.move(numbers, identity)
+
+
+def check_unnamed(file: Transaction, numbers: Sequence[int]) -> None:
+    """Refuse samples of which any has a name."""
+    names = file.names(file.owners(numbers).values())
+    if names:
+        raise ChangedMeanwhileError(f"{file.path}: some of these have been named {listed([*names.values()])} already")
 
 
 def reject(file: Transaction, numbers: Sequence[int], names: Sequence[str]) -> None:
@@ -115,25 +122,30 @@ def latest_description(file: Transaction) -> str | None:
     return None if latest is None else latest[0]
 
 
-def undo(file: Transaction) -> str:
+def undo(file: Transaction, expected: str | None) -> str:
     """Take back the latest correction, and return what it was."""
     latest = file.db.execute("SELECT number, undo FROM history ORDER BY number DESC LIMIT 1").fetchone()
     if latest is None:
         raise SamewiseError(f"{file.path}: there is nothing to undo")
-    file.db.execute("DELETE FROM history WHERE number = ?", [latest[0]])
     step = _Undo(**json.loads(latest[1]))
+    if expected not in (None, step.description):
+        raise ChangedMeanwhileError(f"{file.path}: the latest correction is now {step.description}; nothing was undone")
+    file.db.execute("DELETE FROM history WHERE number = ?", [latest[0]])
 
     # The samples of a photo that has changed since may be gone.
-    present = file.existing([number for number, _ in step.owners] + [number for _, number in step.lost_rejections])
+    present = file.existing([number for number, *_ in step.moves] + [number for _, number in step.lost_rejections])
+    name_of = file.names(present.values())
     involved = set(present.values())
     if step.renamed is not None:
-        old_name, new_name = step.renamed
-        identity = required_identity(file, new_name)
-        file.set_name(identity, old_name)
+        former_name, present_name = step.renamed
+        identity = required_identity(file, present_name)
+        file.set_name(identity, former_name)
         involved.add(identity)
     numbers_by_name: dict[str | None, list[int]] = {}
-    for number, name in step.owners:
-        numbers_by_name.setdefault(name, []).append(number)
+    for number, old_name, new_name in step.moves:
+        # An enrolment is no step of the history, so a sample that was enrolled since stays where it is.
+        if number in present and name_of.get(present[number]) == new_name:
+            numbers_by_name.setdefault(old_name, []).append(number)
     for name, numbers in numbers_by_name.items():
         identity = UNNAMED if name is None else file.identity_for(name)
         file.move(numbers, identity)
@@ -155,7 +167,7 @@ def forget_history_if_names_return(file: Transaction, names: Iterable[str]) -> N
     former_names: set[str | None] = set()
     for (record,) in file.db.execute("SELECT undo FROM history"):
         step = _Undo(**json.loads(record))
-        former_names.update(name for _, name in step.owners)
+        former_names.update(name for _, name, _ in step.moves)
         former_names.update(step.renamed or ())
     if any(name in former_names and file.find_identity(name) is None for name in set(names)):
         file.db.execute("DELETE FROM history")
@@ -177,9 +189,12 @@ def _one_step(
     yield
     _settle(file, {*owners.values(), *(file.find_identity(name) or UNNAMED for name in names)})
     rejections_after = set(file.rejections(names))
-    former_owners = [(number, name_of.get(owner)) for number, owner in owners.items()]
+    new_owners = file.owners(numbers)
+    name_of |= file.names(new_owners.values())
+    moved = [number for number in owners if new_owners[number] != owners[number]]
+    moves = [(number, name_of.get(owners[number]), name_of.get(new_owners[number])) for number in moved]
     lost = sorted(rejections_before - rejections_after)
-    _record(file, _Undo(description, former_owners, lost, sorted(rejections_after - rejections_before), renamed))
+    _record(file, _Undo(description, moves, lost, sorted(rejections_after - rejections_before), renamed))
 
 
 def _settle(file: Transaction, identities: set[int]) -> None:

@@ -66,6 +66,11 @@ class StoredSamples:
     def __len__(self) -> int:
         return len(self.numbers)
 
+    def chosen(self, rows: Ints) -> "StoredSamples":
+        """Return the samples at some places."""
+        texts = ([column[row] for row in rows] for column in (self.ids, self.sources, self.boxes, self.sessions))
+        return StoredSamples(self.numbers[rows], self.identities[rows], self.features[rows], *texts)
+
 
 COLUMNS = "number, identity, id, source, box, session, vector, checksum"
 """What `decode_samples` takes."""

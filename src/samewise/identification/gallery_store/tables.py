@@ -127,6 +127,11 @@ class Transaction:
         self.db.execute("INSERT INTO model VALUES (?)", [data])
         self.db.execute("UPDATE state SET model_sha256 = ?, provisional_size = ?", [digest, provisional_size])
 
+    def drop_model(self) -> None:
+        """Delete the model, so that the gallery is as it was created with none."""
+        self.db.execute("DELETE FROM model")
+        self.db.execute("UPDATE state SET model_sha256 = NULL, provisional_size = 0")
+
     def log_change(self, identities: Iterable[int]) -> None:
         """Renew the edition, and record which identities changed, so that readers need to read only those again."""
         changed = sorted(set(identities) - {UNNAMED})
@@ -313,13 +318,18 @@ class Transaction:
         statement = f"UPDATE samples SET checksum = checksum - identity + ?, identity = ? WHERE number IN {_LISTED}"
         self.db.execute(statement, [identity, identity, _as_json(numbers)])
 
-    def delete_samples(self, numbers: Sequence[int]) -> None:
+    def delete_samples(self, numbers: Sequence[int], withholds_photos: bool = False) -> None:
         """Delete some samples with their pictures and rejections, and any identity that is then empty."""
         owners = set(self.owners(numbers).values())
-        sources = f"SELECT source FROM samples WHERE number IN {_LISTED}"
-        self.db.execute(f"DELETE FROM source_pictures WHERE source IN ({sources})", [_as_json(numbers)])
+        query = f"SELECT DISTINCT source FROM samples WHERE source IS NOT NULL AND number IN {_LISTED}"
+        sources = self.db.execute(query, [_as_json(numbers)]).fetchall()
         for table, column in ("samples", "number"), ("pictures", "sample"), ("rejections", "sample"):
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {_LISTED}", [_as_json(numbers)])
+        # The whole photo shows what was erased. For its other samples, an empty picture now stands in its place.
+        self.db.executemany("DELETE FROM source_pictures WHERE source = ?", sources)
+        if withholds_photos:
+            statement = "INSERT INTO source_pictures SELECT source, x'' FROM samples WHERE source = ? LIMIT 1"
+            self.db.executemany(statement, sources)
         self.drop_if_empty(owners)
         self.log_change(owners)
 
@@ -339,7 +349,7 @@ class Transaction:
         return [number for (number,) in self.db.execute(query, [_as_json(numbers)])]
 
     def source_picture(self, source: str | None) -> bytes | None:
-        """Return the reduced copy of a photo that was added from memory, if there is one."""
+        """Return the reduced copy of a photo that was added from memory. It is empty if the photo is withheld."""
         row = self.db.execute("SELECT jpeg FROM source_pictures WHERE source = ?", [source]).fetchone()
         return None if row is None else row[0]
 

@@ -44,9 +44,9 @@ export function checkView(_, signal) {
 
   function card({ sample, candidates }) {
     const samples = [sample.sample];
-    const decide = async (route, name, text) => (await change(route, { samples, name }, text)) && advance();
-    const assign = (name) => decide("assign", name, `Named it “${name}”.`);
-    const rejectAll = () => decide("reject", candidates.map((one) => one.name), "It is none of those.");
+    const decide = async (route, body, text) => (await change(route, { samples, ...body }, text)) && advance();
+    const assign = (name) => decide("assign", { name, only_unnamed: true }, `Named it “${name}”.`);
+    const rejectAll = () => decide("reject", { name: candidates.map((one) => one.name) }, "It is none of those.");
     const assignOther = async () => {
       const name = await askName("Who is this?", "Give a new name, or a known one.", "Name it");
       return name && assign(name);
@@ -79,7 +79,7 @@ export function checkView(_, signal) {
 
   document.addEventListener("keydown", onKey, { signal });
   showNext();
-  const lead = `Samewise is not sure who these ${noun()}s are. The likeliest name comes first. Your answers teach it the most.`;
+  const lead = `Samewise is not sure who these ${noun()}s are. The likeliest name comes first.`;
   return [heading("Check the doubtful ones", lead), holder];
 }
 

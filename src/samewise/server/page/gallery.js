@@ -34,7 +34,8 @@ export function noun() {
 
 export function toast(text, { isError = false, offersUndo = false } = {}) {
   const holder = document.getElementById("toast");
-  const undoButton = offersUndo && element("button", { onclick: undo }, "Undo");
+  const correction = gallery.last_correction;
+  const undoButton = offersUndo && element("button", { onclick: () => undo(correction) }, "Undo");
   fill(holder, element(isError ? "div.error" : "div", {}, element("span", {}, text), undoButton));
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => fill(holder), TOAST_MILLISECONDS);
@@ -53,20 +54,18 @@ export async function change(route, body, describe, { offersUndo = true } = {}) 
     return true;
   } catch (error) {
     toast(sentence(error.message), { isError: true });
+    if (["changed-meanwhile", "no-such-sample"].includes(error.code)) {
+      redraw();
+    }
     return false;
   } finally {
     isChanging = false;
   }
 }
 
-export async function undo() {
-  const expected = gallery.last_correction;
-  await refreshStatus().catch(() => null);
-  if (gallery.last_correction !== expected && gallery.last_correction !== null) {
-    toast(`Someone else has made a change since. Undo would now take back ${gallery.last_correction}.`, { offersUndo: true });
-    return;
-  }
-  if (await change("undo", {}, (answer) => `Undid ${answer.undone}.`, { offersUndo: false })) {
+/** Take back a correction, unless someone else has made another since. */
+export async function undo(expected = gallery.last_correction) {
+  if (await change("undo", { expected }, (answer) => `Undid ${answer.undone}.`, { offersUndo: false })) {
     redraw();
   }
 }

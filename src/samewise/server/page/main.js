@@ -103,7 +103,7 @@ function askForToken(problem = null) {
   input.focus();
 }
 
-document.getElementById("undo").onclick = undo;
+document.getElementById("undo").onclick = () => undo();
 window.addEventListener("signed-out", () => askForToken());
 window.addEventListener("redraw", show);
 window.addEventListener("hashchange", () => {

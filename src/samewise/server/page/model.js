@@ -5,6 +5,8 @@ import { confirm } from "./dialogs.js";
 import { counted, element, fill, heading, sentence } from "./dom.js";
 import { gallery, noun, refreshStatus } from "./gallery.js";
 
+const MIN_NAMES = 4;
+
 const BASIS = {
   none: "Samewise has seen too few identities to know how often it errs. So it calls nothing a match yet, and asks you instead. Name some groups, and then let it learn.",
   estimated: "This is only an estimate, made without any names. Name some groups and let it learn, to get measured figures.",
@@ -67,7 +69,7 @@ function tidyLink() {
 
 function learningCard(runningJob, onLearned) {
   const outcome = element("div.stack.tight", { ariaLive: "polite" });
-  const button = element("button.primary", { disabled: gallery.n_samples < 3 }, "Learn from my names…");
+  const button = element("button.primary", { disabled: gallery.n_identities < MIN_NAMES }, "Learn from my names…");
 
   function showProgress(job) {
     const bar = element("progress", { ariaLabel: "Learning" });
@@ -100,7 +102,7 @@ function learningCard(runningJob, onLearned) {
   if (runningJob) {
     follow(() => runningJob);
   }
-  const text = "Samewise can fit a new model to this gallery, and keeps the old one if that is better. It helps most once you have checked the doubtful ones.";
+  const text = "Samewise can fit a new model to this gallery, and keeps the old one if that is better. It takes four names or more, and helps most once you have checked the doubtful ones.";
   return element("div.card.stack", {}, element("h2", {}, "Let it learn"), element("p.soft", {}, text), element("div.row", {}, button), outcome);
 }
 

@@ -50,7 +50,8 @@ function groupCard(group, drop) {
     event.preventDefault();
     const name = field?.name() ?? group.identity.name;
     const samples = kept();
-    if (name && (await change("assign", { samples, name, reject: [...leftOut] }, `Named ${counted(samples.length, noun())} “${name}”.`))) {
+    const body = { samples, name, reject: [...leftOut], only_unnamed: true };
+    if (name && (await change("assign", body, `Named ${counted(samples.length, noun())} “${name}”.`))) {
       drop();
     }
   }

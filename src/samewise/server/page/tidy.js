@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { counted, element, heading, nameText } from "./dom.js";
-import { change, noun } from "./gallery.js";
+import { change, noun, redraw } from "./gallery.js";
 import { fewPictures, identityLink, pagedList, picture, wholePhotoButton } from "./samples.js";
 
 export function tidyView() {
@@ -31,13 +31,14 @@ function summary(label, identity) {
   return element("div.stack.tight", {}, element("h3", {}, label, identityLink(identity), size), fewPictures(identity));
 }
 
-function changeButton(label, drop, route, body, text) {
-  return element("button", { onclick: async () => (await change(route, body, text)) && drop() }, label);
+function changeButton(label, onDone, route, body, text) {
+  return element("button", { onclick: async () => (await change(route, body, text)) && onDone() }, label);
 }
 
 function lookalikeCard({ identity, other }, drop) {
+  // A merge takes a name away, which other cards may show. So the whole view is drawn anew.
   const mergeButton = ({ name }, { name: into }) =>
-    changeButton(["Merge as ", nameText(into)], drop, "merge", { name, into }, `Merged “${name}” into “${into}”.`);
+    changeButton(["Merge as ", nameText(into)], redraw, "merge", { name, into }, `Merged “${name}” into “${into}”.`);
   const actions = [mergeButton(other, identity), mergeButton(identity, other), element("button.quiet", { onclick: drop }, "Leave them")];
   const both = element("div.columns", {}, summary("", identity), summary("", other));
   return element("div.card.stack", {}, both, element("div.row", {}, actions));

@@ -7,6 +7,7 @@ import { gallery } from "./gallery.js";
 import { failure, fewPictures, identityLink } from "./samples.js";
 
 const N_CANDIDATES = 3;
+const FEW_NAMES = "Samewise has few examples of how alike strangers can be, so check a match by eye.";
 
 export function tryView() {
   const title = heading("Try a photo", "See who Samewise thinks it is. The photo is not stored.");
@@ -27,9 +28,11 @@ export function tryView() {
     fill(holder, message("Looking…", "One moment."));
     let answer;
     try {
-      const { results } = await upload("identify", [file], { k: N_CANDIDATES, faces: gallery.finds_faces ? "all" : "one" });
+      const { results, warnings } = await upload("identify", [file], { k: N_CANDIDATES, faces: gallery.finds_faces ? "all" : "one" });
       const cards = await Promise.all(results.map((result, place) => verdictCard(result, results.length > 1 && place + 1)));
-      answer = element("div.beside.even", {}, photoWithBoxes(file, results), element("div.stack", {}, cards));
+      const isUnconfirmed = warnings.some((warning) => warning.code === "fpir-beyond-the-data");
+      const caveat = isUnconfirmed && results.some((result) => result.verdict === "match") && element("p.notice", {}, FEW_NAMES);
+      answer = element("div.beside.even", {}, photoWithBoxes(file, results), element("div.stack", {}, cards, caveat));
     } catch (error) {
       answer = failure(error, () => identify([file]));
     }
@@ -67,7 +70,7 @@ function faceBox([left, top, width, height], image, label) {
 
 async function verdictCard(result, number) {
   const wording = {
-    match: () => [["This is ", nameText(result.identity)], "It is a clear match."],
+    match: () => [["This is ", nameText(result.identity)], "It matches these."],
     doubtful: () => ["Not sure", "It may be one of these. Compare them by eye."],
     unknown: () => ["No one in the gallery", "It is unlike everyone who has a name."],
     unusable: () => ["Cannot tell", `${sentence(result.reason)} Try another photo.`],

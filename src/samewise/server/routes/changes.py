@@ -34,7 +34,7 @@ def add(request: Request, upload: ReadUpload, service: UseService) -> schemas.Ne
 @router.post("/v1/assign", status_code=204)
 def assign(body: schemas.AssignBody, service: UseService) -> None:
     """Name or move samples, or take their names off."""
-    service.changes.assign(body.samples, body.name, reject=body.reject)
+    service.changes.assign(body.samples, body.name, reject=body.reject, only_unnamed=body.only_unnamed)
 
 
 @router.post("/v1/reject", status_code=204)
@@ -56,9 +56,9 @@ def merge(body: schemas.MergeBody, service: UseService) -> None:
 
 
 @router.post("/v1/undo")
-def undo(service: UseService) -> schemas.Undone:
+def undo(service: UseService, body: schemas.UndoBody | None = None) -> schemas.Undone:
     """Take back the last assign, reject, rename or merge, whoever made it."""
-    return schemas.Undone(undone=service.changes.undo())
+    return schemas.Undone(undone=service.changes.undo(None if body is None else body.expected))
 
 
 @router.post("/v1/remove")

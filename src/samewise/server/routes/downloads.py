@@ -1,9 +1,11 @@
 """The routes that give the gallery's content as a file."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import numpy as np
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
@@ -33,7 +35,13 @@ def vectors(service: UseService) -> StreamingResponse:
     """Give every vector with its name, as a file that `fit` and `evaluate` read."""
 
     def write(gallery: Gallery, path: Path) -> None:
-        write_vectors(path, gallery.vectors())
+        vectors = gallery.vectors()
+        if "photo" in vectors.columns:
+            # Numbers still say which samples share a photo, and show no path of the server's.
+            photos = vectors.columns["photo"]
+            numbers = np.unique(photos, return_inverse=True)[1].astype(str)
+            vectors = replace(vectors, columns={**vectors.columns, "photo": np.where(photos == "", "", numbers)})
+        write_vectors(path, vectors)
 
     return _download(service, "vectors.npz", "application/octet-stream", write)
 
