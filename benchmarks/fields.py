@@ -44,7 +44,7 @@ def cross_validated(X, identities, method):
 
 def main():
     warnings.simplefilter("ignore", sw.SamewiseWarning)
-    heading("table", "rows x columns", "cosine", "auto without the kernel", "auto", "time of `fit`, with over without")
+    heading("table", "rows x columns", "cosine", "auto without the kernel", "auto", "slowdown of `fit` by the kernel")
     for name in SETS:
         X, identities = load(f"fields/{name}")
         cosine, _ = cross_validated(X, identities, "cosine")

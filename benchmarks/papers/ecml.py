@@ -292,7 +292,7 @@ def times(small: Protocol) -> Experiment:
     seconds = {method: small.run(method, 640).seconds for method in published.SECONDS}
     blocks = [
         "### Running times",
-        "These are the CPU seconds that training takes on the small protocol, at its full width of "
+        "These are the CPU seconds that training takes on the small protocol, whose training rows have a rank of "
         f"{small.run('rmml', 640).X.shape[1]}.\n"
         "The paper's times are for width 640, in MATLAB on a 2 GHz Xeon.",
         table(["method", "seconds"], [[f"`{m}`", beside(s, published.SECONDS[m], 2)] for m, s in seconds.items()]),

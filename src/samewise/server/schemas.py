@@ -163,7 +163,7 @@ class SkippedSample(BaseModel):
 
 
 class NewSamples(BaseModel):
-    """The numbers of the new samples. One that the gallery had already is in neither list."""
+    """The numbers of the new samples. A sample that the gallery had already is neither new nor skipped."""
 
     samples: list[int] = []
     skipped: list[SkippedSample] = []

@@ -62,7 +62,7 @@ def compare(request: Request, upload: ReadUpload, service: UseService) -> schema
 
 @router.post("/v1/identify", openapi_extra=described(schemas.IdentifyBody))
 def identify(request: Request, upload: ReadUpload, service: UseService) -> schemas.Results[schemas.Identification]:
-    """Say who each sample is. The query token is shown no candidate but a match."""
+    """Say who each sample is. With the query token, only a match is given a name."""
     body, samples = upload.parse(schemas.IdentifyBody)
     queries = _queries_of(samples, body.faces, service)
     results = [
