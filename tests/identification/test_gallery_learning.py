@@ -221,3 +221,11 @@ def test_photos_by_name_are_enrolled_and_identified_with_a_model_of_photos(demo_
     photos = {path.name: path.read_bytes() for path in (demo_folder / "pictures/enrol/capital-k").iterdir()}
     assert gallery.enrol("kay", photos) == 6
     assert gallery.identify(photos).query_ids.tolist() == list(photos)
+
+
+@pytest.mark.parametrize("fmr", [0.02, 0.0005])
+def test_a_refit_keeps_the_target_of_a_measured_model(fmr, tmp_path):
+    gallery = sw.Gallery(tmp_path / "g", sw.fit(*people(60, 4, 16), method="euclidean", fmr=fmr))
+    gallery.enrol(*people(60, 4, 16, seed=1)[::-1])
+    assert gallery.refit().replaced
+    assert gallery.model.operating_point.target_fmr == fmr

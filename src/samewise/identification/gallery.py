@@ -526,7 +526,8 @@ class Gallery:
         Parameters
         ----------
         fmr : float, optional
-            The false match rate to aim at, as in `fit`.
+            The false match rate to aim at. The default is that of the present model or, for a provisional one, that of
+            `fit`.
         seed : int, default 0
             The seed of every random choice.
 

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from samewise.core.arrays import Bools
-from samewise.core.diagnostics import collecting
+from samewise.core.diagnostics import collecting, emit
 from samewise.core.errors import NoErrorRatesError, SamewiseError
+from samewise.core.sampling import count_different
 from samewise.core.training_traces import fingerprints
 from samewise.core.vectors import Vectors
 from samewise.identification.search_threshold import states_fmr
@@ -34,7 +35,8 @@ class Refit:
     replaced : bool
         Whether the new model is now in use.
     before, after : OperatingPoint or None
-        Each model's threshold and error rates. `before` is None if the gallery had no model.
+        Each model's threshold and error rates. `before` is None if the gallery had no model. `after` is None if the
+        names were too few to measure the old model's FMR, so that no new model was fitted.
     eer_before, eer_after : float or None
         Their equal error rates, if both could be measured on the same held-out identities.
     n_identities : int
@@ -62,6 +64,8 @@ class Refit:
                 f"On {self.n_identities:,} held-out identities, the EER is {percent(self.eer_before)} before and "
                 f"{percent(self.eer_after)} after."
             )
+        elif self.after is None:
+            lines.append("There are too few named samples to measure its FMR.")
         else:
             lines.append(
                 "Too few named identities are new to the old model for a comparison, so each states its own rates."
@@ -111,15 +115,39 @@ def check_can_replace(old: Model | None, new: Model) -> None:
 
 
 def refit(old: Model, vectors: Vectors, fmr: float | None, seed: int) -> tuple[Model, Refit]:
-    """Fit a model to a gallery's vectors, and compare it with the old one on identities that trained neither."""
+    """Fit a model to a gallery's vectors, and say whether it should replace the old one.
+
+    Unless an FMR is given, a model that was measured on labels passes its own target on.
+    """
+    assert vectors.identities is not None
+    names, codes = np.unique(vectors.identities[vectors.identities != ""], return_inverse=True)
+    if 0 < len(names) < MIN_NAMES:
+        raise _too_few_names()
+    confidence = None
+    point = old.operating_point
+    if fmr is None and old.decision_rule.calibration is not None and point is not None and point.target_fmr is not None:
+        fmr = point.target_fmr
+        confidence = point.confidence
+        if len(names) > 0 and fmr * count_different(codes) < 1:
+            return old, Refit(False, point, None)
+
+    with collecting(quiet=True) as diagnostics:
+        model, report = _fit_and_compare(old, vectors, fmr, confidence, seed)
+    if report.replaced or report.recalibrated:  # Warnings about a discarded model would seem to be about the old one.
+        for diagnostic in diagnostics:
+            emit(diagnostic)
+    return model, report
+
+
+def _fit_and_compare(
+    old: Model, vectors: Vectors, fmr: float | None, confidence: float | None, seed: int
+) -> tuple[Model, Refit]:
+    """Fit a model, and compare it with the old one on identities that trained neither."""
     from samewise.verification.analysis import pool_exhaustive
     from samewise.verification.calibrate import calibrate
     from samewise.verification.fit import fit_for_report
 
-    assert vectors.identities is not None
-    if 0 < len(set(vectors.identities.tolist()) - {""}) < MIN_NAMES:
-        raise _too_few_names()
-    fitted = fit_for_report(vectors, fmr=fmr, sessions=_sessions_to_use(vectors), seed=seed)
+    fitted = fit_for_report(vectors, fmr=fmr, confidence=confidence, sessions=_sessions_to_use(vectors), seed=seed)
     new = fitted.model
     was_measured = old.decision_rule.calibration is not None
     if not states_fmr(new) or (fmr is None and not _has_usual_fmr(new)):

@@ -1,5 +1,6 @@
 """The commands that keep a gallery over time: adding unnamed samples, correcting names, and changing its model."""
 
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -130,7 +131,7 @@ def assign(
     if no_name == (name is not None):
         raise sw.SamewiseError("give either --name or --no-name")
     sw.Gallery(gallery_path).assign(numbers, name)
-    _confirm()
+    _confirm(gallery_path)
 
 
 def reject(
@@ -141,19 +142,19 @@ def reject(
 ) -> None:
     """Say that samples are not of an identity, so that it is never suggested for them."""
     sw.Gallery(gallery_path).reject(numbers, name)
-    _confirm()
+    _confirm(gallery_path)
 
 
 def rename(gallery_path: GalleryPath, name: Name, new_name: Annotated[str, argument("NEW", "Its new name.")]) -> None:
     """Give an identity a new name."""
     sw.Gallery(gallery_path).rename(name, new_name)
-    _confirm()
+    _confirm(gallery_path)
 
 
 def merge(gallery_path: GalleryPath, name: Name, into: Annotated[str, argument("INTO", "The name to keep.")]) -> None:
     """Make one identity part of another."""
     sw.Gallery(gallery_path).merge(name, into)
-    _confirm()
+    _confirm(gallery_path)
 
 
 def undo(gallery_path: GalleryPath) -> None:
@@ -190,7 +191,7 @@ def set_model(gallery_path: GalleryPath, model_path: options.ModelPath) -> None:
 def refit(
     gallery_path: GalleryPath,
     *,
-    fmr: options.Fmr = None,
+    fmr: Annotated[float | None, option("--fmr", "RATE", "The FMR to aim at; by default the present model's.")] = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
     resources: ResourceOptions,
@@ -213,8 +214,8 @@ def backup(gallery_path: GalleryPath, destination: Annotated[Path, argument("COP
     output.print_text(f"Wrote {destination}.")
 
 
-def _confirm() -> None:
-    output.print_text("Done. `samewise undo` takes it back.")
+def _confirm(gallery_path: Path) -> None:
+    output.print_text(f"Done. `{shlex.join(['samewise', 'undo', str(gallery_path)])}` takes it back.")
 
 
 def _check_table(gallery_path: Path, destination: Path | None, force: bool) -> None:

@@ -114,7 +114,8 @@ function outcomeText(refit) {
   if (refit.eer_before !== null) {
     const percent = (rate) => `${(100 * rate).toFixed(1)}%`;
     const tested = counted(refit.n_identities, "identity", "identities");
-    sentences.push(`In a test on ${tested}, the old one was wrong ${percent(refit.eer_before)} of the time, and the new one ${percent(refit.eer_after)}.`);
+    sentences.push(`A test on ${tested} balanced the two kinds of mistake, so it differs from the figures above.`);
+    sentences.push(`There the old model was wrong ${percent(refit.eer_before)} of the time, and the new one ${percent(refit.eer_after)}.`);
   }
   return sentences.join(" ");
 }
