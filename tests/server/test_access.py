@@ -13,7 +13,7 @@ from serving import QUERY_TOKEN, TOKEN, serving
 
 from samewise.server import access, limits
 from samewise.server.errors import without_paths
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore::samewise.SamewiseWarning")
 
@@ -83,7 +83,7 @@ def test_a_cookie_stands_for_the_token_only_on_the_servers_own_page(server):
 
 
 def test_an_old_or_forged_cookie_is_refused(server):
-    settings = Settings(str(server.log.with_suffix(".gallery")), "", TOKEN)
+    settings = ServerSettings(str(server.log.with_suffix(".gallery")), "", TOKEN)
     past, future = str(int(time.time()) - 1), str(int(time.time()) + 99)
 
     def status_with(session):
@@ -167,7 +167,7 @@ def test_neither_errors_nor_the_log_hold_secrets(server, samples):
 
 @pytest.mark.parametrize("path", ["/home/ann lee/nets/a.onnx", "C:\\Users\\ann\\a.onnx"])
 def test_the_path_of_a_network_is_hidden_too(path):
-    message = without_paths(f"{path}: cannot read 1/2 of it", Settings("/g", "", ""))
+    message = without_paths(f"{path}: cannot read 1/2 of it", ServerSettings("/g", "", ""))
     assert message == "(a file on the server): cannot read 1/2 of it"
 
 

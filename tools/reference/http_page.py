@@ -12,7 +12,7 @@ import samewise as sw
 from samewise.server.access import Access, required_access
 from samewise.server.app import create_app
 from samewise.server.schemas import LARGEST_NUMBER
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 from tools.reference import markdown
 
 Json = dict[str, Any]
@@ -92,7 +92,7 @@ def openapi_description() -> Json:
     with TemporaryDirectory() as folder:
         gallery = Path(folder, "empty.gallery")
         sw.Gallery.create(gallery)
-        return create_app(Settings(str(gallery), folder, token="unused")).openapi()
+        return create_app(ServerSettings(str(gallery), folder, token="unused")).openapi()
 
 
 def _route_section(route: Route, schemas: Json) -> Iterator[str]:

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 from starlette.requests import HTTPConnection
 
 from samewise.server.errors import ApiError
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 SESSION_SECONDS = 12 * 60 * 60
@@ -33,7 +33,7 @@ def required_access(path: str) -> Access:
     return Access.FULL
 
 
-def checked_access(request: HTTPConnection, settings: Settings) -> Access:
+def checked_access(request: HTTPConnection, settings: ServerSettings) -> Access:
     """Return what the caller may do, or refuse the request."""
     _check_host(request, settings)
     required = required_access(request.scope["path"])
@@ -49,22 +49,22 @@ def checked_access(request: HTTPConnection, settings: Settings) -> Access:
     return granted
 
 
-def cookie_name(settings: Settings) -> str:
+def cookie_name(settings: ServerSettings) -> str:
     """Return a name of this gallery's own, since a browser shares its cookies among all the ports of a host."""
     return "samewise_" + hashlib.sha256(settings.gallery.encode(errors="replace")).hexdigest()[:8]
 
 
-def new_session(settings: Settings) -> str:
+def new_session(settings: ServerSettings) -> str:
     """Return the value of a cookie. It is a signed time of expiry, so every worker can check it, and it is no token."""
     return _signed(str(int(time.time()) + SESSION_SECONDS), settings)
 
 
-def _signed(expiry: str, settings: Settings) -> str:
+def _signed(expiry: str, settings: ServerSettings) -> str:
     signature = hmac.new(settings.token.encode(), f"session until {expiry}".encode(), "sha256")
     return f"{expiry}.{signature.hexdigest()}"
 
 
-def _granted_access(request: HTTPConnection, settings: Settings) -> Access:
+def _granted_access(request: HTTPConnection, settings: ServerSettings) -> Access:
     if "authorization" in request.headers:
         scheme, _, token = request.headers["authorization"].partition(" ")
         if scheme.lower() == "bearer" and _are_equal(token.strip(), settings.token):
@@ -85,13 +85,13 @@ def _are_equal(given: str, secret: str) -> bool:
     return hmac.compare_digest(given.encode(), secret.encode())
 
 
-def _check_host(request: HTTPConnection, settings: Settings) -> None:
+def _check_host(request: HTTPConnection, settings: ServerSettings) -> None:
     """Refuse a foreign name. Another site could point its own name at this machine, and then read the answers."""
     if host_name(request.headers.get("host", "")) not in (*LOOPBACK_HOSTS, *settings.hosts):
         raise ApiError(400, "foreign-host", "this server does not answer under that host name; start it with that name")
 
 
-def _check_site(request: HTTPConnection, settings: Settings) -> None:
+def _check_site(request: HTTPConnection, settings: ServerSettings) -> None:
     """Refuse what a page of another site makes a browser send. A page on another port of this host counts too."""
     is_foreign = request.headers.get("sec-fetch-site", "none") not in ("none", "same-origin")
     if "origin" in request.headers:

@@ -15,7 +15,7 @@ from samewise.server.errors import as_api_error
 from samewise.server.gate import Gate
 from samewise.server.routes import background, changes, downloads, lists, review, verdicts
 from samewise.server.service import Service
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 PAGE_FOLDER = Path(__file__).parent / "page"
 MEDIA_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -26,7 +26,7 @@ REFUSALS: dict[int | str, dict[str, Any]] = {
 }
 
 
-def create_app(settings: Settings) -> FastAPI:
+def create_app(settings: ServerSettings) -> FastAPI:
     """Return the application for one worker."""
     app = FastAPI(
         title="Samewise",
@@ -55,7 +55,7 @@ def create_app(settings: Settings) -> FastAPI:
     return app
 
 
-def _add_page(app: FastAPI, settings: Settings) -> None:
+def _add_page(app: FastAPI, settings: ServerSettings) -> None:
     page_files = {path.name: path for path in PAGE_FOLDER.iterdir() if path.suffix in MEDIA_TYPES}
 
     @app.get("/health", tags=["Server"])

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 
 from samewise.core import errors
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 logger = logging.getLogger("samewise.server")
 
@@ -65,7 +65,7 @@ def bad_input(message: str) -> ApiError:
     return ApiError(422, "bad-input", message)
 
 
-def as_api_error(error: Exception, settings: Settings, may_see_names: bool = True) -> ApiError:
+def as_api_error(error: Exception, settings: ServerSettings, may_see_names: bool = True) -> ApiError:
     """Return what to tell a caller of any error. One that is not foreseen is logged, and explained no further."""
     if isinstance(error, ApiError):
         return error
@@ -84,13 +84,13 @@ def as_api_error(error: Exception, settings: Settings, may_see_names: bool = Tru
     return ApiError(500, "internal-error", "the server failed; its log says where")
 
 
-def without_paths(text: str, settings: Settings) -> str:
+def without_paths(text: str, settings: ServerSettings) -> str:
     """Return a message of the library without the places of the server's files."""
     text = text.replace(f"{settings.gallery}: ", "").replace(settings.gallery, "the gallery")
     return _ABSOLUTE_PATH.sub("(a file on the server)", text)
 
 
-def _from_library(error: errors.SamewiseError, settings: Settings, may_see_names: bool) -> ApiError:
+def _from_library(error: errors.SamewiseError, settings: ServerSettings, may_see_names: bool) -> ApiError:
     status, code = next(answer for kind, answer in _STATUS_AND_CODE.items() if isinstance(error, kind))
     message = without_paths(str(error), settings)
     if isinstance(error, errors.NoSuchNameError) and not may_see_names:

@@ -10,7 +10,7 @@ from samewise.core.diagnostics import collecting
 from samewise.server.access import Access, checked_access
 from samewise.server.errors import ApiError, as_api_error, logger, too_large
 from samewise.server.limits import MAX_BODY_BYTES, MAX_JSON_BYTES
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 SAFE_HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src 'self' blob:; object-src 'none'; base-uri 'none'; "
@@ -29,7 +29,7 @@ class Gate:
     names, so they go only to the caller, and never to the log.
     """
 
-    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+    def __init__(self, app: ASGIApp, settings: ServerSettings) -> None:
         self.app = app
         self.settings = settings
 

@@ -16,7 +16,7 @@ from samewise.core.diagnostics import collecting
 from samewise.server.errors import ApiError, as_api_error
 from samewise.server.limits import MAX_WAITING_JOBS
 from samewise.server.schemas import Job, Problem
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 MAX_KEPT_JOBS = 200
 """Older jobs are forgotten."""
@@ -31,7 +31,7 @@ Work = Callable[[Job], None]
 class Jobs:
     """The jobs of a server. Each worker runs its own, one at a time."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._folder = Path(settings.work_folder)
         self._waiting: queue.Queue[tuple[Job, Work]] = queue.Queue(MAX_WAITING_JOBS)

@@ -13,7 +13,7 @@ from uvicorn.supervisors import Multiprocess
 
 from samewise.core.errors import SamewiseError
 from samewise.server.app import create_app
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 SECONDS_TO_FINISH = 1
 """When the server is stopped, the requests that are under way get so long."""
@@ -44,7 +44,7 @@ def listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def run(settings: Settings, listener: socket.socket, n_workers: int) -> None:
+def run(settings: ServerSettings, listener: socket.socket, n_workers: int) -> None:
     """Serve until a signal stops it."""
     settings.to_environment()
     config = uvicorn.Config(
@@ -69,7 +69,7 @@ def worker_app() -> FastAPI:
     parent = multiprocessing.parent_process()
     if parent is not None:
         threading.Thread(target=_exit_after, args=(parent,), daemon=True).start()
-    return create_app(Settings.from_environment())
+    return create_app(ServerSettings.from_environment())
 
 
 def _exit_after(parent: multiprocessing.process.BaseProcess) -> None:

@@ -119,7 +119,7 @@ class Problem(BaseModel):
     message: str
 
 
-class Decision(BaseModel):
+class PairVerdict(BaseModel):
     """The verdict on one pair. An unusable sample has a reason, and the score -1e30."""
 
     verdict: Literal["same", "different", "unusable"]
@@ -266,7 +266,7 @@ class ErrorRate(BaseModel):
     pairs: int
 
 
-class Reliability(BaseModel):
+class ModelRates(BaseModel):
     """How often the model errs on a pair of samples, for identities that it has never seen."""
 
     basis: Literal["none", "estimated", "measured"] = Field(description="Only names give measured rates.")

@@ -15,7 +15,7 @@ from samewise.server.errors import bad_input, without_paths
 from samewise.server.findings import Finding
 from samewise.server.jobs import Jobs
 from samewise.server.limits import MAX_PAGE_SIZE
-from samewise.server.settings import Settings
+from samewise.server.settings import ServerSettings
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,7 +34,7 @@ class Service:
     verdict never waits behind a long list or a writer's turn.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
         self.settings = settings
         self.queries = Gallery(settings.gallery)
         self.lists = Gallery(settings.gallery)

@@ -9,7 +9,7 @@ ENVIRONMENT_VARIABLE = "SAMEWISE_SERVER_SETTINGS"
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     """The settings of a server.
 
     Attributes
@@ -43,6 +43,6 @@ class Settings:
         os.environ[ENVIRONMENT_VARIABLE] = json.dumps(asdict(self), default=os.fspath)
 
     @staticmethod
-    def from_environment() -> "Settings":
+    def from_environment() -> "ServerSettings":
         """Return the settings that `to_environment` passed on."""
-        return Settings(**json.loads(os.environ[ENVIRONMENT_VARIABLE]))
+        return ServerSettings(**json.loads(os.environ[ENVIRONMENT_VARIABLE]))

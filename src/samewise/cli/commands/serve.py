@@ -42,7 +42,7 @@ def serve(
         require(module, "serve")
     from samewise.identification.search import check_options
     from samewise.server import launch
-    from samewise.server.settings import Settings
+    from samewise.server.settings import ServerSettings
 
     check_options(1, fpir, None, None)
     if workers < 1:
@@ -62,7 +62,9 @@ def serve(
         output.print_text(f"Open {address}", "bold")
         output.print_text("Press Ctrl-C to stop.", "dim")
         gallery = str(gallery_path.absolute())
-        launch.run(Settings(gallery, work_folder, token, query_token, hosts, fpir, photos.given), listener, workers)
+        launch.run(
+            ServerSettings(gallery, work_folder, token, query_token, hosts, fpir, photos.given), listener, workers
+        )
 
 
 def _token_in(variable: str) -> str | None:

@@ -35,14 +35,14 @@ def status(service: UseService) -> schemas.Status:
 
 
 @router.get("/v1/model")
-def reliability(service: UseService) -> schemas.Reliability:
+def reliability(service: UseService) -> schemas.ModelRates:
     """Say how often the model errs."""
     model = service.input_model()
     fpir = service.settings.fpir or DEFAULT_FPIR
     if model is None or model.operating_point is None or not states_fmr(model):
-        return schemas.Reliability(basis="none", fpir=fpir)
+        return schemas.ModelRates(basis="none", fpir=fpir)
     fnmr = _as_error_rate(model.operating_point.fnmr)
-    return schemas.Reliability(
+    return schemas.ModelRates(
         basis="estimated" if fnmr is None else "measured",
         fmr=_as_error_rate(model.operating_point.fmr),
         fnmr=fnmr,

@@ -30,7 +30,7 @@ class _Query:
 
 
 @router.post("/v1/verify", openapi_extra=described(schemas.VerifyBody))
-def verify(request: Request, upload: ReadUpload, service: UseService) -> schemas.Results[schemas.Decision]:
+def verify(request: Request, upload: ReadUpload, service: UseService) -> schemas.Results[schemas.PairVerdict]:
     """Decide whether each sample is of the identity that it claims."""
     body, samples = upload.parse(schemas.VerifyBody)
     service.queries.count(body.name)  # This refuses a name that is not enrolled, before any photo is described.
@@ -45,7 +45,7 @@ def verify(request: Request, upload: ReadUpload, service: UseService) -> schemas
 
 
 @router.post("/v1/compare", openapi_extra=described(schemas.SamplesBody))
-def compare(request: Request, upload: ReadUpload, service: UseService) -> schemas.Results[schemas.Decision]:
+def compare(request: Request, upload: ReadUpload, service: UseService) -> schemas.Results[schemas.PairVerdict]:
     """Decide whether two samples are of the same identity. Give exactly two vectors, or two photos."""
     _, samples = upload.parse(schemas.SamplesBody)
     if len(samples) != 2:
@@ -112,11 +112,11 @@ def _usable(queries: list[_Query]) -> tuple[list[int], Floats]:
     return places, np.array([queries[place].vector for place in places])
 
 
-def _decision(score: float, threshold: float) -> schemas.Decision:
+def _decision(score: float, threshold: float) -> schemas.PairVerdict:
     if score >= threshold:
-        return schemas.Decision(verdict="same", same=True, score=score, threshold=threshold)
-    return schemas.Decision(verdict="different", same=False, score=score, threshold=threshold)
+        return schemas.PairVerdict(verdict="same", same=True, score=score, threshold=threshold)
+    return schemas.PairVerdict(verdict="different", same=False, score=score, threshold=threshold)
 
 
-def _cannot_tell(reason: str | None) -> schemas.Decision:
-    return schemas.Decision(verdict="unusable", same=False, score=FAILED, threshold=None, reason=reason)
+def _cannot_tell(reason: str | None) -> schemas.PairVerdict:
+    return schemas.PairVerdict(verdict="unusable", same=False, score=FAILED, threshold=None, reason=reason)
