@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from samewise.core.arrays import Floats
+from samewise.core.arrays import Floats, Ints
 from samewise.engine.devices import Array, like, namespace
 from samewise.engine.step import Step
 from samewise.scoring.heads import Head, with_two_columns
@@ -38,6 +38,9 @@ SWAP_SHARE = 0.4
 """At most the first share of those rows are training rows. The rest are training rows in which the second share of the
 cells come from other rows (swap noise). They span directions that a small training set lacks, and that new identities
 will use."""
+
+HELD_OUT_DIVISOR = 4
+"""One identity in so many is held out, to measure what compression does to new ones."""
 
 N_CHECK_ROWS = 256
 TOP_SHARE = 0.01
@@ -167,20 +170,33 @@ def compressed(scorer: Scorer, rows: Floats, identities: np.ndarray, rng: np.ran
     n_basis_rows = _n_basis_rows(scorer.width)
     n_check_rows = min(N_CHECK_ROWS, len(rows) // 4, len(identities))
     real_rows = rows[n_check_rows:][: int(MAX_REAL_SHARE * n_basis_rows)]
-    noisy_rows = _swap_noise(real_rows, n_basis_rows - len(real_rows), rng)
+    noisy_rows, originals = _swap_noise(real_rows, n_basis_rows - len(real_rows), rng)
     mapped = scorer.transform(np.concatenate([real_rows, noisy_rows]))
+    reduction, head = _reduction_for(scorer, mapped, limit)
 
+    # New identities lose more than those that gave the directions. So the loss is measured on some identities, with
+    # directions that come from the others.
+    origins = n_check_rows + np.concatenate([np.arange(len(real_rows)), originals])
+    distinct = np.unique(identities)
+    is_held_out = np.zeros(len(rows), bool)
+    is_held_out[: len(identities)] = np.isin(identities, rng.permutation(distinct)[: len(distinct) // HELD_OUT_DIVISOR])
+    check_rows = np.flatnonzero(is_held_out)[:N_CHECK_ROWS]
+    shortfall = 0.0
+    if len(np.unique(identities[check_rows])) > 1:
+        trial_reduction, trial_head = _reduction_for(scorer, mapped[~is_held_out[origins]], limit)
+        mapped_check_rows = scorer.transform(rows[check_rows])
+        shortfall = _shortfall_at_top(trial_reduction, trial_head, mapped_check_rows, identities[check_rows])
+    reduction = replace(reduction, constant=reduction.constant + shortfall / 2)
+    return Scorer(scorer.width, (*scorer.steps, reduction), head)
+
+
+def _reduction_for(scorer: Scorer, mapped: Floats, limit: int) -> tuple[Reduction, Compressed]:
+    """Return the step and the head that keep up to `limit` leading directions of some mapped rows."""
     center = mapped.mean(axis=0)
     form = scorer.head.quadratic_form(scorer.rank).about(center)
     projection, signs = _leading_directions(mapped - center, form.cross, limit)
     matrix = np.column_stack([projection, form.linear]).astype(mapped.dtype)
-    reduction = Reduction(center, matrix, form.squares.astype(mapped.dtype), form.constant)
-    head = Compressed(signs, scorer.head)
-
-    mapped_check_rows = scorer.transform(rows[:n_check_rows])
-    shortfall = _shortfall_at_top(reduction, head, mapped_check_rows, identities[:n_check_rows])
-    reduction = replace(reduction, constant=reduction.constant + shortfall / 2)
-    return Scorer(scorer.width, (*scorer.steps, reduction), head)
+    return Reduction(center, matrix, form.squares.astype(mapped.dtype), form.constant), Compressed(signs, scorer.head)
 
 
 def _n_basis_rows(input_width: int) -> int:
@@ -188,13 +204,13 @@ def _n_basis_rows(input_width: int) -> int:
     return max(rows_for_width, MIN_BASIS_ROWS)
 
 
-def _swap_noise(rows: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Return `count` random rows, in each of which some cells are replaced by those of other random rows."""
+def _swap_noise(rows: Floats, count: int, rng: np.random.Generator) -> tuple[Floats, Ints]:
+    """Return `count` random rows in which some cells are replaced by those of others, and which row each was."""
     n_rows, width = rows.shape
     donors = rng.integers(n_rows, size=(count, width))
     originals = rng.integers(n_rows, size=(count, 1))
     is_swapped = rng.random((count, width)) < SWAP_SHARE
-    return rows[np.where(is_swapped, donors, originals), np.arange(width)]
+    return rows[np.where(is_swapped, donors, originals), np.arange(width)], originals[:, 0]
 
 
 def _leading_directions(centred: Floats, cross: Floats, limit: int) -> tuple[Floats, Floats]:
@@ -227,8 +243,6 @@ def _shortfall_at_top(reduction: Reduction, head: Compressed, mapped: Floats, id
     threshold, which was measured on the members, at its false match rate.
     """
     is_different = identities[:, None] != identities
-    if not is_different.any():
-        return 0.0
     reduced = reduction(mapped)
     exact_scores = head.exact.crossed(mapped, mapped)[is_different]
     compressed_scores = head.crossed(reduced, reduced)[is_different]
