@@ -105,3 +105,15 @@ def test_a_gallery_scores_single_samples_as_pairs_and_several_as_sets(tmp_path):
     assert found["b"] == pytest.approx(model.compare(NEW[7], NEW[3])[0])
     exact = replace(model, scorer=model.scorer.uncompressed, index_layout=None)
     assert found["a"] == pytest.approx(exact.compare_sets(NEW[7], NEW[:3]).score)
+
+
+def test_compressing_a_cascade_of_few_identities_keeps_its_false_match_rate(real_data):
+    arrays = np.load(real_data / "fields/ivectors.npz")
+    X, identities = arrays["features"], np.unique(arrays["identities"], return_inverse=True)[1]
+    model = sw.fit(X[identities < 20], identities[identities < 20], method="ec-rmml", fmr=0.01)
+    exact = replace(model, scorer=model.scorer.uncompressed)
+    new, new_identities = X[identities >= 20], identities[identities >= 20]
+    is_different = new_identities[:, None] != new_identities
+    fmrs = [np.mean(one.compare_all(new, new)[is_different] >= model.threshold) for one in (model, exact)]
+    assert model.scorer.rank < exact.scorer.rank / 5
+    assert fmrs[0] == pytest.approx(fmrs[1], rel=0.4)
