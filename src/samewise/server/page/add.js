@@ -98,7 +98,11 @@ async function send(files) {
 }
 
 function draw() {
-  fill(report, element("div.card.stack", {}, run.isActive ? progress() : outcome()), run.skipped.length > 0 && skipped());
+  fill(
+    report,
+    element("div.card.stack", {}, run.isActive ? progress() : outcome()),
+    run.skipped.length > 0 && skipped(),
+  );
 }
 
 function progress() {
@@ -128,7 +132,9 @@ function skipped() {
   }
   const title = element("h2", {}, `${run.skipped.length.toLocaleString("en")} could not be used`);
   const hasFaces = run.skipped.some((sample) => /#\d+$/.test(sample.id));
-  const key = hasFaces && element("p.soft.small", {}, "A name that ends in #2 means the second face from the left in that photo.");
+  const key =
+    hasFaces &&
+    element("p.soft.small", {}, "A name that ends in #2 means the second face from the left in that photo.");
   return element("div.card", {}, title, key, element("ul.small", {}, lines));
 }
 

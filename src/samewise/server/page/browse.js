@@ -21,7 +21,10 @@ export function browseView() {
 
   search.oninput = afterTyping(list);
   list();
-  return [element("header.row.apart", {}, element("h1", {}, "Browse the names"), element("div.field", {}, search)), holder];
+  return [
+    element("header.row.apart", {}, element("h1", {}, "Browse the names"), element("div.field", {}, search)),
+    holder,
+  ];
 }
 
 function noNames(sought) {
@@ -34,14 +37,26 @@ function noNames(sought) {
 function identityCard(identity) {
   const size = element("p.soft.small", {}, counted(identity.size, noun()));
   const title = element("h3", {}, nameText(identity.name));
-  return element("a.card.person", { href: addressOf(identity.name) }, identity.samples.slice(0, 1).map(picture), title, size);
+  return element(
+    "a.card.person",
+    { href: addressOf(identity.name) },
+    identity.samples.slice(0, 1).map(picture),
+    title,
+    size,
+  );
 }
 
 export async function identityView(name) {
   // An undo, or moving its last sample, may have taken the name away.
   const known = await get("identities", { name });
   if (known.total === 0) {
-    return [message("No one has this name now", "It was renamed, merged or erased.", linkButton("Browse the names", "#/browse"))];
+    return [
+      message(
+        "No one has this name now",
+        "It was renamed, merged or erased.",
+        linkButton("Browse the names", "#/browse"),
+      ),
+    ];
   }
   const selected = new Set();
   const bar = element("div.card.selection.row.apart");
@@ -62,7 +77,11 @@ export async function identityView(name) {
 function identityActions(name) {
   async function rename() {
     const newName = await askName("Rename", "To join it with a name that exists, use Merge.", "Rename", name);
-    if (newName && newName !== name && (await change("rename", { name, new_name: newName }, `Renamed to “${newName}”.`))) {
+    if (
+      newName &&
+      newName !== name &&
+      (await change("rename", { name, new_name: newName }, `Renamed to “${newName}”.`))
+    ) {
       location.replace(addressOf(newName));
     }
   }

@@ -37,7 +37,12 @@ export function checkView(_, signal) {
   }
 
   function keyed(key, classes, label, onclick) {
-    const button = element(classes, { onclick, ariaKeyShortcuts: key }, element("kbd", { ariaHidden: "true" }, key.toUpperCase()), label);
+    const button = element(
+      classes,
+      { onclick, ariaKeyShortcuts: key },
+      element("kbd", { ariaHidden: "true" }, key.toUpperCase()),
+      label,
+    );
     buttonOfKey.set(key, button);
     return button;
   }
@@ -63,8 +68,18 @@ export function checkView(_, signal) {
       keyed("s", "button.quiet", "Skip", advance),
     ];
     const left = element("p.soft.small", {}, `About ${Math.max(nLeft, 1).toLocaleString("en")} left`);
-    const comparison = element("div.beside", {}, element("div", {}, picture(sample), wholePhotoButton(sample)), element("div.stack", {}, rows));
-    return element("div.card.stack.wide", {}, comparison, element("div.row.apart", {}, element("div.row", {}, actions), left));
+    const comparison = element(
+      "div.beside",
+      {},
+      element("div", {}, picture(sample), wholePhotoButton(sample)),
+      element("div.stack", {}, rows),
+    );
+    return element(
+      "div.card.stack.wide",
+      {},
+      comparison,
+      element("div.row.apart", {}, element("div.row", {}, actions), left),
+    );
   }
 
   function onKey(event) {

@@ -26,7 +26,10 @@ export function nameField(label, value = "") {
   input.setAttribute("list", known.id);
   input.oninput = afterTyping(async () => {
     const page = await get("identities", { search: input.value, limit: N_SUGGESTED_NAMES }).catch(() => null);
-    fill(known, (page?.items ?? []).map((identity) => element("option", { value: identity.name })));
+    fill(
+      known,
+      (page?.items ?? []).map((identity) => element("option", { value: identity.name })),
+    );
   });
   return { node: element("div.field", {}, input, known), name: () => input.value.trim() };
 }
@@ -63,7 +66,8 @@ export async function askName(title, text, action, value = "") {
 
 /** Ask, and then erase. Return whether it was done. */
 export async function erase(what, route, body) {
-  const consequence = "This cannot be undone, and nor can any earlier change afterwards. Your own files are not touched.";
+  const consequence =
+    "This cannot be undone, and nor can any earlier change afterwards. Your own files are not touched.";
   if (!(await confirm(["Erase ", nameText(what), "?"], consequence, "Erase", { isDangerous: true }))) {
     return false;
   }

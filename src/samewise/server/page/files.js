@@ -44,13 +44,19 @@ export function dropZone(text, { takesMany }, onFiles) {
     event.preventDefault();
     zone.classList.remove("over");
     const dropped = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-    const files = dropped.map((item) => (item.webkitGetAsEntry() ? filesOf(item.webkitGetAsEntry()) : item.getAsFile()));
+    const files = dropped.map((item) =>
+      item.webkitGetAsEntry() ? filesOf(item.webkitGetAsEntry()) : item.getAsFile(),
+    );
     onPhotos((await Promise.all(files)).flat());
   };
   return zone;
 }
 
 export function takesNoPhotos(command) {
-  const advice = ["It holds measurements or embeddings. Give it those through the API, or with ", element("code", {}, command), "."];
+  const advice = [
+    "It holds measurements or embeddings. Give it those through the API, or with ",
+    element("code", {}, command),
+    ".",
+  ];
   return message("This gallery does not take photos", advice);
 }

@@ -96,10 +96,24 @@ function askForToken(problem = null) {
     event.preventDefault();
     tryToken(input.value.trim());
   };
-  const advice = ["Open the whole address that ", element("code", {}, "samewise serve"), " printed, or give its token here."];
+  const advice = [
+    "Open the whole address that ",
+    element("code", {}, "samewise serve"),
+    " printed, or give its token here.",
+  ];
   const controls = element("div.row", {}, element("div.field", {}, input), element("button.primary", {}, "Sign in"));
   const notice = problem && element("p.notice.error", {}, problem);
-  fill(main, element("form.card.stack", { onsubmit }, element("h1", {}, "This gallery is private"), element("p.soft", {}, advice), notice, controls));
+  fill(
+    main,
+    element(
+      "form.card.stack",
+      { onsubmit },
+      element("h1", {}, "This gallery is private"),
+      element("p.soft", {}, advice),
+      notice,
+      controls,
+    ),
+  );
   input.focus();
 }
 

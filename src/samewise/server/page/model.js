@@ -8,9 +8,14 @@ import { gallery, noun, refreshStatus } from "./gallery.js";
 const MIN_NAMES = 4;
 
 const BASIS = {
-  none: "Samewise has seen too few identities to know how often it errs. So it calls nothing a match yet, and asks you instead. Name some groups, and then let it learn.",
-  estimated: "This is only an estimate, made without any names. Name some groups and let it learn, to get measured figures.",
-  measured: "This was measured on identities that the model did not learn from. It holds for more of the same kind. Other cameras, places or populations can be much worse.",
+  none:
+    "Samewise has seen too few identities to know how often it errs. So it calls nothing a match yet, and asks " +
+    "you instead. Name some groups, and then let it learn.",
+  estimated:
+    "This is only an estimate, made without any names. Name some groups and let it learn, to get measured figures.",
+  measured:
+    "This was measured on identities that the model did not learn from. It holds for more of the same kind. " +
+    "Other cameras, places or populations can be much worse.",
 };
 
 export async function modelView() {
@@ -35,7 +40,13 @@ function chance(rate) {
 }
 
 function figure(title, text, detail) {
-  return element("div.card.stack.tight", {}, element("h3", {}, title), element("p.figure", {}, text), element("p.soft.small", {}, detail));
+  return element(
+    "div.card.stack.tight",
+    {},
+    element("h3", {}, title),
+    element("p.figure", {}, text),
+    element("p.soft.small", {}, detail),
+  );
 }
 
 function rateFigure(title, rate, pairs) {
@@ -54,11 +65,23 @@ function ratesOf(model) {
   const figures = [
     rateFigure("Mixes up two different ones", model.fmr, `${noun()}s of different identities`),
     rateFigure("Fails to recognise the same one", model.fnmr, `${noun()}s of one identity`),
-    figure("Gives a stranger a name", `Aims at ${chance(model.fpir)}`, "That is in a search of the whole gallery. With few names it is less certain."),
+    figure(
+      "Gives a stranger a name",
+      `Aims at ${chance(model.fpir)}`,
+      "That is in a search of the whole gallery. With few names it is less certain.",
+    ),
   ];
-  const notes = element("ul.small.soft", {}, model.notes.map((note) => element("li", {}, note)));
+  const notes = element(
+    "ul.small.soft",
+    {},
+    model.notes.map((note) => element("li", {}, note)),
+  );
   const details = element("details", {}, element("summary", {}, "Technical details"), notes);
-  const advice = ["It is very cautious. One identity under two names causes that, so ", tidyLink(), " and let it learn again."];
+  const advice = [
+    "It is very cautious. One identity under two names causes that, so ",
+    tidyLink(),
+    " and let it learn again.",
+  ];
   const missesMost = model.fnmr !== null && model.fnmr.value > 0.5;
   return [element("div.columns", {}, figures), missesMost && element("p.notice", {}, advice), basis, details];
 }
@@ -92,9 +115,13 @@ function learningCard(runningJob, onLearned) {
   }
 
   button.onclick = async () => {
-    const text = "If the new model is as good or better, it replaces the old one for everyone who uses this gallery. That cannot be undone. Your names stay as they are.";
+    const text =
+      "If the new model is as good or better, it replaces the old one for everyone who uses this gallery. That " +
+      "cannot be undone. Your names stay as they are.";
     const lookalikes = await get("review/lookalikes", { limit: 1 }).catch(() => null);
-    const advice = " Some names look like one identity, and would make it far too cautious. It is best to cancel, and tidy up first.";
+    const advice =
+      " Some names look like one identity, and would make it far too cautious. It is best to cancel, and tidy up " +
+      "first.";
     if (await confirm("Learn from your names?", [text, lookalikes?.total > 0 && element("b", {}, advice)], "Learn")) {
       follow(() => post("jobs/refit"));
     }
@@ -102,12 +129,23 @@ function learningCard(runningJob, onLearned) {
   if (runningJob) {
     follow(() => runningJob);
   }
-  const text = "Samewise can fit a new model to this gallery, and keeps the old one if that is better. It takes four names or more, and helps most once you have checked the doubtful ones.";
-  return element("div.card.stack", {}, element("h2", {}, "Let it learn"), element("p.soft", {}, text), element("div.row", {}, button), outcome);
+  const text =
+    "Samewise can fit a new model to this gallery, and keeps the old one if that is better. It takes four " +
+    "names or more, and helps most once you have checked the doubtful ones.";
+  return element(
+    "div.card.stack",
+    {},
+    element("h2", {}, "Let it learn"),
+    element("p.soft", {}, text),
+    element("div.row", {}, button),
+    outcome,
+  );
 }
 
 function outcomeText(refit) {
-  const sentences = [refit.replaced ? "The new model is in use." : "The new model was not shown to be as good, so the old one stays."];
+  const sentences = [
+    refit.replaced ? "The new model is in use." : "The new model was not shown to be as good, so the old one stays.",
+  ];
   if (refit.recalibrated) {
     sentences.push("Its figures are now measured on your names.");
   }
@@ -115,7 +153,9 @@ function outcomeText(refit) {
     const percent = (rate) => `${(100 * rate).toFixed(1)}%`;
     const tested = counted(refit.n_identities, "identity", "identities");
     sentences.push(`A test on ${tested} balanced the two kinds of mistake, so it differs from the figures above.`);
-    sentences.push(`There the old model was wrong ${percent(refit.eer_before)} of the time, and the new one ${percent(refit.eer_after)}.`);
+    sentences.push(
+      `There the old model was wrong ${percent(refit.eer_before)} of the time, and the new one ${percent(refit.eer_after)}.`,
+    );
   }
   return sentences.join(" ");
 }
@@ -123,6 +163,11 @@ function outcomeText(refit) {
 function exportCard() {
   const link = (label, name) => element("a.button", { href: `v1/${name}`, download: "" }, label);
   const text = `The table has a row for each ${noun()}, with its name. A backup holds everything, so keep it as safe as the gallery.`;
-  const links = element("div.row", {}, link("Export the names as CSV", "names.csv"), link("Download a backup", "backup"));
+  const links = element(
+    "div.row",
+    {},
+    link("Export the names as CSV", "names.csv"),
+    link("Download a backup", "backup"),
+  );
   return element("div.card.stack", {}, element("h2", {}, "Take it with you"), element("p.soft", {}, text), links);
 }

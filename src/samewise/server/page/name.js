@@ -28,7 +28,11 @@ function nothingToName(kind) {
     return message("Too few to sort", `It takes at least three ${noun()}s.`, linkButton("Add more", "#/add"));
   }
   if (kind === "new") {
-    return message("No new groups", "The rest look like someone you have named.", linkButton("See those", "#/name/known"));
+    return message(
+      "No new groups",
+      "The rest look like someone you have named.",
+      linkButton("See those", "#/name/known"),
+    );
   }
   const text = "Nothing unnamed clearly matches a name. The less clear cases are waiting for you to check them.";
   return message("No clear matches", text, linkButton("Check those", "#/check"));
@@ -72,19 +76,29 @@ function groupCard(group, drop) {
   const button = (classes, label, onclick) => element(classes, { type: "button", onclick }, label);
   const actions = field ? [field.node, submit] : [submit, button("button", "None of these", rejectAll)];
   actions.push(button("button.quiet", "Skip", drop), field && button("button.quiet.danger", "Erase…", eraseKept));
-  const tiles = element("div.tiles.leaving-out", {}, group.samples.map((sample) => markableTile(sample, leftOut, update)));
+  const tiles = element(
+    "div.tiles.leaving-out",
+    {},
+    group.samples.map((sample) => markableTile(sample, leftOut, update)),
+  );
   update();
   return element("form.card.stack", { onsubmit: assign }, groupTitle(group), tiles, element("div.row", {}, actions));
 }
 
 function groupTitle(group) {
   const nLater = group.size - group.samples.length;
-  const later = nLater > 0 && element("p.soft.small", {}, `${nLater.toLocaleString("en")} more will follow after these.`);
+  const later =
+    nLater > 0 && element("p.soft.small", {}, `${nLater.toLocaleString("en")} more will follow after these.`);
   if (group.identity === null) {
     const title = group.size === 1 ? `A ${noun()} like no other` : `${counted(group.size, noun())} that look alike`;
     return element("div", {}, element("h2", {}, title), later);
   }
   const question = element("h2", {}, group.size === 1 ? "Is this " : "Are these ", nameText(group.identity.name), "?");
-  const known = element("div.known", {}, element("span.soft.small", {}, "Named so far"), group.identity.samples.map(picture));
+  const known = element(
+    "div.known",
+    {},
+    element("span.soft.small", {}, "Named so far"),
+    group.identity.samples.map(picture),
+  );
   return element("div.row.apart", {}, element("div", {}, question, later), known);
 }

@@ -39,7 +39,11 @@ function lookalikeCard({ identity, other }, drop) {
   // A merge takes a name away, which other cards may show. So the whole view is drawn anew.
   const mergeButton = ({ name }, { name: into }) =>
     changeButton(["Merge as ", nameText(into)], redraw, "merge", { name, into }, `Merged “${name}” into “${into}”.`);
-  const actions = [mergeButton(other, identity), mergeButton(identity, other), element("button.quiet", { onclick: drop }, "Leave them")];
+  const actions = [
+    mergeButton(other, identity),
+    mergeButton(identity, other),
+    element("button.quiet", { onclick: drop }, "Leave them"),
+  ];
   const both = element("div.columns", {}, summary("", identity), summary("", other));
   return element("div.card.stack", {}, both, element("div.row", {}, actions));
 }
@@ -47,15 +51,28 @@ function lookalikeCard({ identity, other }, drop) {
 function misfiledCard({ sample, identity, resembles }, drop) {
   const samples = [sample.sample];
   const actions = [
-    changeButton(["Not ", nameText(identity.name)], drop, "reject", { samples, name: identity.name }, "Took its name off."),
+    changeButton(
+      ["Not ", nameText(identity.name)],
+      drop,
+      "reject",
+      { samples, name: identity.name },
+      "Took its name off.",
+    ),
     element("button.quiet", { onclick: drop }, "Leave it"),
   ];
   if (resembles !== null) {
     const { name } = resembles;
-    actions.unshift(changeButton(["Move to ", nameText(name)], drop, "assign", { samples, name }, `Moved it to “${name}”.`));
+    actions.unshift(
+      changeButton(["Move to ", nameText(name)], drop, "assign", { samples, name }, `Moved it to “${name}”.`),
+    );
   }
   const others = { ...identity, samples: identity.samples.filter((one) => one.sample !== sample.sample) };
-  const identities = element("div.columns", {}, summary("Filed as ", others), resembles && summary("Looks like ", resembles));
+  const identities = element(
+    "div.columns",
+    {},
+    summary("Filed as ", others),
+    resembles && summary("Looks like ", resembles),
+  );
   const suspect = element("div", {}, picture(sample), wholePhotoButton(sample));
   return element("div.card.beside", {}, suspect, element("div.stack", {}, identities, element("div.row", {}, actions)));
 }

@@ -15,7 +15,10 @@ export function tryView() {
     return [heading("Try a sample", "See who Samewise thinks it is."), takesNoPhotos("samewise identify")];
   }
   if (gallery.n_identities === 0) {
-    return [title, message("Nothing to compare with yet", "Name a few groups first.", linkButton("Name the groups", "#/name"))];
+    return [
+      title,
+      message("Nothing to compare with yet", "Name a few groups first.", linkButton("Name the groups", "#/name")),
+    ];
   }
   const holder = element("div", { ariaLive: "polite" });
   let latestFile = null;
@@ -28,10 +31,16 @@ export function tryView() {
     fill(holder, message("Looking…", "One moment."));
     let answer;
     try {
-      const { results, warnings } = await upload("identify", [file], { k: N_CANDIDATES, faces: gallery.finds_faces ? "all" : "one" });
-      const cards = await Promise.all(results.map((result, place) => verdictCard(result, results.length > 1 && place + 1)));
+      const { results, warnings } = await upload("identify", [file], {
+        k: N_CANDIDATES,
+        faces: gallery.finds_faces ? "all" : "one",
+      });
+      const cards = await Promise.all(
+        results.map((result, place) => verdictCard(result, results.length > 1 && place + 1)),
+      );
       const isUnconfirmed = warnings.some((warning) => warning.code === "fpir-beyond-the-data");
-      const caveat = isUnconfirmed && results.some((result) => result.verdict === "match") && element("p.notice", {}, FEW_NAMES);
+      const caveat =
+        isUnconfirmed && results.some((result) => result.verdict === "match") && element("p.notice", {}, FEW_NAMES);
       answer = element("div.beside.even", {}, photoWithBoxes(file, results), element("div.stack", {}, cards, caveat));
     } catch (error) {
       answer = failure(error, () => identify([file]));
@@ -77,10 +86,14 @@ async function verdictCard(result, number) {
   };
   const [title, text] = wording[result.verdict]();
   const nShown = { match: 1, doubtful: N_CANDIDATES }[result.verdict] ?? 0;
-  const pages = await Promise.all(result.candidates.slice(0, nShown).map((one) => get("identities", { name: one.identity })));
+  const pages = await Promise.all(
+    result.candidates.slice(0, nShown).map((one) => get("identities", { name: one.identity })),
+  );
   const candidates = pages
     .flatMap((page) => page.items)
-    .map((identity) => element("div.stack.tight", {}, element("h3", {}, identityLink(identity)), fewPictures(identity)));
+    .map((identity) =>
+      element("div.stack.tight", {}, element("h3", {}, identityLink(identity)), fewPictures(identity)),
+    );
   const summary = element("div", {}, element("h2", {}, number && `${number}. `, title), element("p.soft", {}, text));
   return element(`div.card.stack.verdict.${result.verdict}`, {}, summary, candidates);
 }
