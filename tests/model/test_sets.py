@@ -243,8 +243,16 @@ def test_the_tippett_plot_shows_the_share_of_pairs_above_each_ratio():
     assert np.interp(0, *stated.get_data()) == pytest.approx(evaluation.subject.cllr, abs=1e-4)
 
 
-def test_a_sample_on_both_sides_is_refused(model):
-    with pytest.raises(sw.SamewiseError, match="2 samples are in both sets"):
+def test_a_sample_on_both_sides_is_left_out_of_both(model):
+    first, second, shared = NEW[0, :2], NEW[1, :2], NEW[0, 2:3]
+    with pytest.warns(sw.SamewiseWarning, match="1 samples are in both sets"):
+        found = model.compare_sets(np.vstack([first, shared]), np.vstack([shared, second]).astype(np.float32))
+    assert found.counts == (2, 2)
+    assert found.score == pytest.approx(model.compare_sets(first, second).score, rel=1e-4)
+
+
+def test_a_set_that_lies_within_the_other_is_refused(model):
+    with pytest.raises(sw.SamewiseError, match="nothing is left to compare"):
         model.compare_sets(NEW[0, :2], NEW[0])
 
 

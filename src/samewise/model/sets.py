@@ -35,7 +35,8 @@ class SetComparison:
     at_bound : bool
         Whether that ratio was cut off, because the model's data supports no stronger claim.
     counts : tuple of int
-        How many samples of each set were used. Unusable samples and exact repeats are left out.
+        How many samples of each set were used. Unusable samples, exact repeats and samples that are in both sets are
+        left out.
     reason : str or None
         If a set has no usable sample, why its first one cannot be judged.
     """
@@ -74,7 +75,7 @@ def compare_sets(a: Vectors, b: Vectors, scorer: Scorer, screen: Screen, rule: D
             reason = f"{vectors.source}: {reasons_for(vectors, screen)[0]}"
             no_evidence = None if rule.calibration is None else 0.0
             return SetComparison(FAILED, threshold, False, no_evidence, False, (len(rows_a), len(rows_b)), reason)
-    _refuse_shared_samples(rows_a, rows_b)
+    rows_a, rows_b = _without_shared_samples(rows_a, rows_b)
 
     mean_a, size_a = _mean_and_size(rows_a, a.source)
     mean_b, size_b = _mean_and_size(rows_b, b.source)
@@ -103,14 +104,28 @@ def _usable_rows(vectors: Vectors, screen: Screen) -> Floats:
     return distinct
 
 
-def _refuse_shared_samples(rows_a: Floats, rows_b: Floats) -> None:
-    both = np.concatenate([rows_a, rows_b])
-    n_shared = len(both) - len(distinct_rows(both))
-    if n_shared > 0:
+def _without_shared_samples(rows_a: Floats, rows_b: Floats) -> tuple[Floats, Floats]:
+    """Leave out every sample that is in both sets, since it would make them match whatever their sources."""
+    # The sides may have been saved with different precision, so they are compared in the lower one.
+    dtype = rows_a.dtype if rows_a.itemsize <= rows_b.itemsize else rows_b.dtype
+    keys_a = [row.tobytes() for row in rows_a.astype(dtype)]
+    keys_b = [row.tobytes() for row in rows_b.astype(dtype)]
+    shared = set(keys_a) & set(keys_b)
+    if not shared:
+        return rows_a, rows_b
+    if shared.issuperset(keys_a) or shared.issuperset(keys_b):
         raise SamewiseError(
-            f"{n_shared:,} samples are in both sets, which would make them match whatever their sources; "
+            "every sample of one set is also in the other, so nothing is left to compare; "
             "give each sample on one side only"
         )
+    warn(
+        "sample-in-both-sets",
+        f"{len(shared):,} samples are in both sets, and are left out of both; "
+        "to use them, give each sample on one side only",
+    )
+    only_in_a = rows_a[[key not in shared for key in keys_a]]
+    only_in_b = rows_b[[key not in shared for key in keys_b]]
+    return only_in_a, only_in_b
 
 
 def _mean_and_size(rows: Floats, source: str) -> tuple[Floats, int]:
