@@ -9,6 +9,7 @@ import numpy as np
 
 from samewise.core.arrays import as_array
 from samewise.core.errors import SamewiseError
+from samewise.core.rows import StoredRows
 from samewise.io.dataframes import is_frame
 
 BYTES_TYPES = bytes | bytearray | memoryview
@@ -29,8 +30,8 @@ def is_pil_image(value: Any) -> bool:
 
 
 def is_open_file(value: Any) -> bool:
-    """Return whether a value can be read like a file."""
-    return hasattr(value, "read")
+    """Return whether a value can be read like a file. Rows on disk have a method `read` too, but are no file."""
+    return hasattr(value, "read") and not isinstance(value, StoredRows)
 
 
 def is_array(value: Any) -> bool:
