@@ -80,15 +80,19 @@ def gallery():
     return met
 
 
+def merge_in_another_process(path, name, into):
+    subprocess.run([sys.executable, "-m", "samewise", "merge", path, name, into], check=True, capture_output=True)
+
+
 def identify_after_changes(path, X):
     """Return the time of one query just after each kind of change, over that of a warm one."""
-    gallery, other_handle = sw.Gallery(path), sw.Gallery(path)
+    gallery = sw.Gallery(path)
     query = partial(gallery.identify, X[:1])
     query()
     changes = {
         "enrol": lambda turn: gallery.enrol(f"new {turn}", noise(1)),
         "assign": lambda turn: gallery.assign(1 + 4 * turn, "500"),
-        "another handle's merge": lambda turn: other_handle.merge(600 + turn, 700 + turn),
+        "another process's merge": lambda turn: merge_in_another_process(path, str(600 + turn), str(700 + turn)),
         "erase": lambda turn: gallery.remove_samples(5_000 + turn),
     }
     ratios = {}
