@@ -21,10 +21,11 @@ DEFAULT_MISS_RATE = 0.05
 """Unless the caller says otherwise, one query of an enrolled identity in twenty may be called unknown."""
 
 WANTED_ERRORS = 10
+"""A gallery searches for enough of its own samples to expect this many false alarms."""
 CHEAP_SCORES = 20_000_000
+"""It searches for more of them, as long as that takes no more than this many scores."""
 MAX_STRANGERS = 10_000
-"""The gallery is searched often enough for the first number of false alarms, or more often if that takes no more than
-the second number of scores, but never more than the third number of times."""
+"""It never searches for more samples than this."""
 
 MIN_EXPECTED_LOOKALIKES = 0.5
 """A gallery measures its own threshold only if so many of its identities should have a lookalike at the FPIR, which
