@@ -558,10 +558,14 @@ class Gallery:
 
     def input_model(self) -> Model:
         """Return the model that says how to read samples. Unlike `model`, it need not have a threshold yet."""
-        model = self._state.current_model()
+        model = self.input_model_if_any()
         if model is None:
             raise self._state.empty_error()
         return model
+
+    def input_model_if_any(self) -> Model | None:
+        """Return `input_model`, or None if the first samples are yet to decide how samples are read."""
+        return self._state.current_model()
 
     def format_version(self) -> int:
         """Return the format version of the file."""

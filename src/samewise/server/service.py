@@ -1,14 +1,11 @@
 """What the routes of one worker share, and the few conversions that several of them need."""
 
-from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import Depends, Query, Request
 
-from samewise.core.diagnostics import Diagnostic
-from samewise.core.errors import EmptyGalleryError, NoSuchNameError
+from samewise.core.errors import NoSuchNameError
 from samewise.identification.gallery import Gallery
-from samewise.model.model import Model
 from samewise.server import schemas
 from samewise.server.access import Access
 from samewise.server.errors import bad_input, without_paths
@@ -44,18 +41,11 @@ class Service:
         self.misfiled = Finding(settings.gallery, Gallery.misfiled)
         self.lookalikes = Finding(settings.gallery, Gallery.lookalikes)
 
-    def input_model(self) -> Model | None:
-        """Return the model that says how samples are read, or None if the first samples are yet to decide that."""
-        try:
-            return self.queries.input_model()
-        except EmptyGalleryError:
-            return None
-
     def options_for(self, samples: Any) -> dict[str, Any]:
         """Return the options with which to describe samples if they are photos. Refuse photos that cannot be taken."""
         if not isinstance(samples, dict):
             return {}
-        model = self.input_model()
+        model = self.queries.input_model_if_any()
         if model is not None and model.recipe is None:
             raise bad_input("this gallery holds vectors that were not made from photos, so it takes only vectors")
         return self.settings.photo_options
@@ -68,17 +58,13 @@ class Service:
         except NoSuchNameError:
             return None
 
-    def as_warnings(self, diagnostics: Iterable[Diagnostic]) -> list[schemas.Problem]:
-        """Return the warnings among some diagnostics."""
-        warnings = (diagnostic for diagnostic in diagnostics if diagnostic.is_warning)
-        return [schemas.Problem(code=one.code, message=without_paths(one.text, self.settings)) for one in warnings]
-
     def warnings_of(self, request: Request) -> list[schemas.Problem]:
         """Return the warnings that a request has caused so far. The query token gets none that may quote a name."""
         diagnostics = request.state.diagnostics
         if request.state.access < Access.FULL:
             diagnostics = filter(None, (diagnostic.anonymised() for diagnostic in diagnostics))
-        return self.as_warnings(diagnostics)
+        warnings = (diagnostic for diagnostic in diagnostics if diagnostic.is_warning)
+        return [schemas.Problem(code=one.code, message=without_paths(one.text, self.settings)) for one in warnings]
 
 
 async def _service_of(request: Request) -> Service:

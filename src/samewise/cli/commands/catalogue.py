@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import samewise as sw
 from samewise.cli import destinations, options, output
-from samewise.cli.commands.gallery import GalleryPath, input_model_of
+from samewise.cli.commands.gallery import GalleryPath
 from samewise.cli.destinations import OutputFile
 from samewise.cli.option_groups import ColumnOptions, PhotoOptions, ResourceOptions
 from samewise.cli.options import argument, option, switch
@@ -69,7 +69,8 @@ def add(
             if inputs.is_photo_folder(path) or inputs.is_photo_file(path) or photos.any_given:
                 numbers += gallery.add(path, **photo_options)
                 continue
-            vectors = inputs.open_vectors(path, columns, photos, model=input_model_of(gallery), keep=[session_column])
+            model = gallery.input_model_if_any()
+            vectors = inputs.open_vectors(path, columns, photos, model=model, keep=[session_column])
             if session_column is not None:
                 vectors = replace(vectors, columns={**vectors.columns, "session": vectors.column(session_column)})
             numbers += gallery.add(vectors)

@@ -139,18 +139,10 @@ def describe_size(sample_counts: dict[str, int]) -> str:
     return f"{identities} with {samples}"
 
 
-def input_model_of(gallery: "sw.Gallery") -> "sw.Model | None":
-    """Return the model that says how a gallery reads samples, or None if its first samples are yet to decide that."""
-    try:
-        return gallery.input_model()
-    except sw.EmptyGalleryError:
-        return None
-
-
 def _model_for_enrolment(gallery_path: Path, model_path: Path | None) -> "sw.Model | None":
     """Return the model that --model names, or else the gallery's own. A new gallery may have none yet."""
     if model_path is None:
-        return input_model_of(sw.Gallery(gallery_path))
+        return sw.Gallery(gallery_path).input_model_if_any()
 
     model = sw.load(model_path)
     if is_sqlite(gallery_path):

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any
@@ -106,8 +105,7 @@ def _prepare_gallery(path: Path, model_path: Path | None, folder: Path | None, p
     model = None if model_path is None else sw.load(model_path)
     if path.exists():
         gallery = sw.Gallery(path, model)
-        with suppress(sw.EmptyGalleryError):
-            model = gallery.input_model()
+        model = gallery.input_model_if_any()
         check_photo_options(photo_options, None if model is None else model.recipe)
     else:
         check_photo_options(photo_options, None if model is None else model.recipe)

@@ -301,11 +301,11 @@ class Transaction:
                 return row
         return None
 
-    def insert_sample(self, sample: NewSample, identity: int, number: int | None = None) -> int:
+    def insert_sample(self, sample: NewSample, identity: int) -> int:
         """Store a sample, with its picture if it has one, and return its number."""
         blob = sample.blob
-        record = (number, identity, *sample.facts, crc32(blob), blob, checksum(blob, sample.facts, identity))
-        number = self._insert("INSERT INTO samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", *record)
+        record = (identity, *sample.facts, crc32(blob), blob, checksum(blob, sample.facts, identity))
+        number = self._insert("INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?)", *record)
         if sample.picture is not None:
             self.db.execute("INSERT INTO pictures VALUES (?, ?)", [number, sample.picture])
         if sample.source_picture is not None:

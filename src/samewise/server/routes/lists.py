@@ -23,7 +23,7 @@ JPEG: dict[int | str, dict] = {200: {"content": {"image/jpeg": {}}}}
 @router.get("/v1/gallery")
 def status(service: UseService) -> schemas.Status:
     """Give the gallery in figures."""
-    model = service.input_model()
+    model = service.queries.input_model_if_any()
     recipe = None if model is None else model.recipe
     return schemas.Status(
         **vars(service.lists.status()),
@@ -37,7 +37,7 @@ def status(service: UseService) -> schemas.Status:
 @router.get("/v1/model")
 def reliability(service: UseService) -> schemas.ModelRates:
     """Say how often the model errs."""
-    model = service.input_model()
+    model = service.queries.input_model_if_any()
     fpir = service.settings.fpir or DEFAULT_FPIR
     if model is None or model.operating_point is None or not states_fmr(model):
         return schemas.ModelRates(basis="none", fpir=fpir)
